@@ -1,0 +1,2 @@
+export type { Duration } from './shared/duration.js';
+export * from './shared/errors.js';

@@ -1,0 +1,227 @@
+import type { Payload } from '../../shared/codec/payload.js';
+import type { FinalState, NewJob, StoredJob, StoredState } from './stored-job.js';
+
+/**
+ * The seam between threadmill and a store. A driver stores decisions and makes none.
+ *
+ * - Calls may overlap, within a process and across processes, and each is atomic for each job it touches.
+ * - Delays, leases and expiry are given as milliseconds from now, and measured on the store's clock.
+ * - A call resolves once its change is as durable as the store makes it.
+ * - A failure is a `StoreError` that names the store and the cause, never a password. If it is `transient`
+ *   the same call is made again, though it may have taken effect. No call hangs for good.
+ */
+export interface Driver {
+  readonly traits: Traits;
+  /** Connects, and creates or migrates the schema. Safe when many processes start at once. */
+  open(): Promise<void>;
+  close(): Promise<void>;
+
+  /**
+   * Stores the jobs, all or none, in order. A job is a duplicate if its id is stored already, or else if an
+   * unfinished job (also an earlier one in this call) has its name and key.
+   */
+  add(jobs: readonly NewJob[], options: AddContext): Promise<Duplicate[]>;
+
+  /**
+   * Leases waiting jobs, highest priority first and then by position, and returns them in that order. No
+   * job goes to two claims. It returns fewer than `count` only if there are no more, or a cap held some
+   * back. Its cost does not grow with the jobs it may not take: other names, parked groups, other states.
+   */
+  claim(request: Claim): Promise<StoredJob[]>;
+
+  /** Renews leases and stores news of the jobs. Resolves to the ids whose token no longer holds. */
+  extend(reports: readonly Report[], lease: number): Promise<string[]>;
+
+  /**
+   * Ends leases, and parks groups. A job that becomes final frees its key and counts down its parent if
+   * that is `blocked`; at zero the parent is `waiting`. Resolves to the settlements that were refused.
+   */
+  settle(settlements: readonly Settlement[], parks: readonly Park[]): Promise<Refusal[]>;
+
+  /**
+   * Brings the store up to its clock, and says where there is work. Jobs that are due become `waiting`. So
+   * do jobs whose lease ran out, with `lost` raised and `startedAt` cleared. It may do a bounded part of
+   * this and answer `dueIn: 0`.
+   */
+  poll(): Promise<Outlook>;
+
+  /** Carries hints between processes. Without one they find each other's work by polling. */
+  readonly channel?: Channel;
+  readonly records: Records;
+  readonly cells: Cells;
+}
+
+export interface Traits {
+  /** The store and its address, for messages. It holds no password. */
+  readonly label: string;
+  /** Jobs outlive this process, and other processes may work on them. */
+  readonly durable: boolean;
+  /** The most bytes of UTF-8 in one job's data, and in its result. */
+  readonly maxBytes: number;
+  /** Milliseconds between polls of a durable store. */
+  readonly pollEvery: number;
+  /** `add` can join the caller's transaction. */
+  readonly transactions: boolean;
+}
+
+export interface AddContext {
+  /** The caller's transaction. Then the call is made once, and the store's own errors pass through. */
+  readonly tx?: unknown;
+  /** To send on the channel, if there is one, when the jobs are committed. */
+  readonly hint?: string;
+}
+
+export interface Duplicate {
+  /** Where the job stands in the call. */
+  readonly index: number;
+  /** The job that is there already. */
+  readonly id: string;
+}
+
+export interface Claim {
+  readonly queue: string;
+  readonly names: readonly string[];
+  readonly count: number;
+  /** By job name: the most jobs to take from each of its groups. Jobs without a group have no cap. */
+  readonly caps: ReadonlyMap<string, number>;
+  readonly lease: number;
+}
+
+export interface Report {
+  /** As `claim` returned it, with its token. */
+  readonly job: StoredJob;
+  /** If above 0, the job is `running` since then. */
+  readonly startedAt: number;
+  /** `undefined` if it has not changed. */
+  readonly trail: string | undefined;
+}
+
+/** The fields of a leased job as they shall be. One that goes back to `waiting` keeps its position. */
+export interface Settlement {
+  /** As `claim` returned it, with its token. */
+  readonly job: StoredJob;
+  readonly state: FinalState | 'waiting' | 'retrying';
+  /** For `retrying`: how long until it is due. */
+  readonly delay: number;
+  readonly group: string;
+  readonly attempts: number;
+  readonly startedAt: number;
+  readonly finishedAt: number;
+  readonly result: Payload;
+  readonly error: string;
+  readonly trail: string;
+  /** For a final state: count the job, and delete its record at once. */
+  readonly discard: boolean;
+}
+
+export interface Refusal {
+  readonly id: string;
+  /**
+   * - `lost`: the token does not hold. The job was cancelled, settled, or taken back when its lease ran out.
+   * - `rerun`: the job has next data, so it may not complete, fail or die yet. The lease still holds.
+   */
+  readonly reason: 'lost' | 'rerun';
+}
+
+/** Keeps a group from being claimed, jobs added later included. It is one write, whatever the backlog. */
+export interface Park {
+  readonly queue: string;
+  readonly group: string;
+  /** Replaces an earlier park of the group; 0 lifts it. */
+  readonly duration: number;
+}
+
+export interface Outlook {
+  /** The queues that have jobs to claim, each with the highest priority among them. */
+  readonly ready: readonly { queue: string; priority: number }[];
+  /** Until the next job is due or the next park ends; `Infinity` if there is none. */
+  readonly dueIn: number;
+}
+
+/** Hints are short text, under 7,000 bytes. They may be lost or repeated, and may return to their sender. */
+export interface Channel {
+  /** Never throws. */
+  send(hint: string): void;
+  /** Called once. The listener gets `undefined` when hints may have been missed, as after reconnecting. */
+  listen(listener: (hint: string | undefined) => void): Promise<void>;
+}
+
+export interface Records {
+  /** The jobs that exist, in any order. With `brief`, their `data` and `trail` may be left empty. */
+  get(ids: readonly string[], options?: { brief: boolean }): Promise<StoredJob[]>;
+  /** Newest first. A page may be short while `cursor` says there is more. Fast beside a million other jobs. */
+  list(query: Query): Promise<{ jobs: StoredJob[]; cursor: string | undefined }>;
+  /** By queue. Its cost does not grow with the number of jobs. */
+  count(): Promise<Map<string, Counts>>;
+  /**
+   * Makes unfinished jobs `cancelled`, leased ones too, with the effects that `settle` has on key and
+   * parent. Resolves to the jobs that it changed, as they are now.
+   */
+  cancel(ids: readonly string[]): Promise<StoredJob[]>;
+  /**
+   * Makes `dead` jobs `waiting`, with `attempts`, `lost`, `startedAt`, `finishedAt` and `error` cleared. A
+   * parent that is still blocked waits for them again. A job whose key another one holds stays dead.
+   * Resolves to the ids that it changed.
+   */
+  revive(ids: readonly string[]): Promise<string[]>;
+  /** Deletes jobs that are final. Resolves to the ids that it deleted. */
+  remove(ids: readonly string[]): Promise<string[]>;
+  /**
+   * Deletes final jobs beyond a bound, those that finished first going first, but no child of an unfinished
+   * parent. It may stop after some thousands, and is then called again. Resolves to the ids that it deleted
+   * if they were dead letters, and to their number always.
+   */
+  trim(bound: Bound): Promise<{ count: number; deadIds: string[] }>;
+}
+
+export interface Query {
+  readonly states?: readonly StoredState[];
+  readonly queue?: string;
+  readonly name?: string;
+  /** With `name`: the unfinished job that holds this key. */
+  readonly key?: string;
+  /** The children of this job. */
+  readonly parent?: string;
+  readonly limit: number;
+  readonly cursor?: string;
+}
+
+/**
+ * Jobs now in each state. `completed`, `failed` and `cancelled` are running totals instead, which do not
+ * fall when records are deleted; so are `added`, and `died` for jobs that became dead letters.
+ */
+export interface Counts extends Record<StoredState | 'added' | 'died', number> {
+  /** Since when the waiting job with the lowest position could have run (`addedAt` or `dueAt`), or 0. */
+  oldestWaiting: number;
+}
+
+/** Each number may be `Infinity`. */
+export interface Bound {
+  /** `history` is the `completed`, `failed` and `cancelled` jobs of all queues together. */
+  readonly of: 'history' | 'dead';
+  readonly count: number;
+  /** Of data, results and trails together. */
+  readonly bytes: number;
+  /** Since `finishedAt`. */
+  readonly age: number;
+  /** A job that finished less long ago than this stays, whatever the other bounds say. */
+  readonly minAge: number;
+}
+
+/** Small values with expiry, on which schedules, limits, pauses and the store are built. */
+export interface Cells {
+  /** The unexpired cells with these keys, or with this prefix, and the store's time in epoch milliseconds. */
+  read(which: readonly string[] | { prefix: string }): Promise<{ now: number; values: Map<string, string> }>;
+  /** Makes all the changes, or none if an expectation fails. Keys are up to 2,000 bytes, and distinct. */
+  swap(changes: readonly CellChange[]): Promise<boolean>;
+}
+
+export interface CellChange {
+  readonly key: string;
+  /** The value it must have now: `null` for none. Left out, any will do. */
+  readonly expect?: string | null;
+  /** `null` deletes it. Text without NUL or lone surrogates. */
+  readonly value: string | null;
+  /** Left out, it never expires. An expired cell takes no room for long. */
+  readonly ttl?: number;
+}

@@ -1,0 +1,95 @@
+import type { Payload } from '../../shared/codec/payload.js';
+
+/**
+ *     blocked ──┐                              ┌─► completed
+ *     delayed ──┼─► waiting ─► claimed ─► running ─► failed, dead
+ *     retrying ─┘      ▲          │            │
+ *        ▲             └──────────┴────────────┤     any unfinished state ─► cancelled
+ *        └─────────────────────────────────────┘
+ *
+ * - `blocked`: a follow-up job whose children are unfinished.
+ * - `retrying`: like `delayed`, but between attempts, so `idle()` waits for it.
+ * - `claimed`: leased to a process that has not reported its start. A short job settles straight from here.
+ * - `failed`: its error went to a `run` caller, so it is history. `dead` is a dead letter.
+ */
+export const STORED_STATES = [
+  'blocked',
+  'delayed',
+  'retrying',
+  'waiting',
+  'claimed',
+  'running',
+  'completed',
+  'failed',
+  'dead',
+  'cancelled',
+] as const;
+
+export type StoredState = (typeof STORED_STATES)[number];
+
+export type FinalState = 'completed' | 'failed' | 'dead' | 'cancelled';
+
+export const isFinal = (state: StoredState): state is FinalState =>
+  state === 'completed' || state === 'failed' || state === 'dead' || state === 'cancelled';
+
+export interface JobIdentity {
+  /** May be a getter, so do not spread a job. */
+  readonly id: string;
+  /** Set only on a job that this process made and numbered; see `JobIndex`. It is never stored. */
+  readonly serial?: number;
+}
+
+/**
+ * A job as a driver holds it. Times are epoch milliseconds, with 0 for none. Text that is `''` means none.
+ * A durable driver gets only text for a `Payload`, and narrows the type with `asText`.
+ */
+export interface StoredJob extends JobIdentity {
+  readonly name: string;
+  readonly queue: string;
+  /** Opaque. Jobs of one queue and group share a name and a fate under limits; `''` if they have no limit. */
+  group: string;
+  /** Any finite number. Higher is claimed first. */
+  readonly priority: number;
+  /** While a job of this name and key is unfinished, no other is added. */
+  key: string;
+  /** The id of the follow-up job that waits for this one. */
+  readonly parent: string;
+  /** JSON, or `''` for `undefined`. It may hold `\u0000` and escaped lone surrogates, and key order counts. */
+  data: Payload;
+  /** Opaque JSON: the options that were set, and what travels with the job, such as its trace. */
+  readonly options: string;
+  readonly addedAt: number;
+
+  state: StoredState;
+  /** Set by the driver: rises in the order of adding, and breaks ties in priority. A job keeps it for good. */
+  position: number;
+  /** Set by the driver, from its own clock: when a `delayed` or `retrying` job is, or was, due. */
+  dueAt: number;
+  /** Set by the driver on each claim, and never the same for two claims of one job. */
+  token: string;
+  /** Counted by the driver: how many of its leases ran out. */
+  lost: number;
+
+  /** Attempts spent. */
+  attempts: number;
+  startedAt: number;
+  finishedAt: number;
+  result: Payload;
+  /** Opaque JSON: the last error. */
+  error: string;
+  /** Opaque JSON: earlier attempts, progress and logs. */
+  trail: string;
+}
+
+/** A job on its way in: `blocked`, `delayed` or `waiting`. A driver may keep this very object. */
+export interface NewJob extends StoredJob {
+  /** For a `delayed` job: milliseconds from now, on the store's clock. */
+  readonly delay: number;
+  /** For a `blocked` job: how many jobs in the same call name it as their parent. At least 1. */
+  readonly children: number;
+  /**
+   * If another job holds the key, give it this data. A leased one keeps it aside as its *next data*, which
+   * replaces its data whenever it returns to `waiting` or `retrying`.
+   */
+  readonly rerun: boolean;
+}
