@@ -1,0 +1,133 @@
+import { MAX_BYTES } from '../../../shared/codec/payload.js';
+import type {
+  Claim,
+  Driver,
+  Duplicate,
+  Outlook,
+  Park,
+  Refusal,
+  Report,
+  Settlement,
+  Traits,
+} from '../driver.js';
+import type { NewJob, StoredJob } from '../stored-job.js';
+import { MemoryCells } from './cells.js';
+import { isLeased, Jobs } from './jobs.js';
+import { MemoryRecords } from './records.js';
+import { storeTime } from './timeline.js';
+
+/**
+ * Keeps and changes the very objects that it is given. So a job's state stands in for its token, and since
+ * the only worker is this process, no lease runs out.
+ */
+class MemoryDriver implements Driver {
+  readonly traits: Traits = {
+    label: 'memory',
+    durable: false,
+    maxBytes: MAX_BYTES,
+    pollEvery: Infinity,
+    transactions: false,
+  };
+  readonly #jobs = new Jobs();
+  readonly records = new MemoryRecords(this.#jobs);
+  readonly cells = new MemoryCells();
+  #claims = 0;
+
+  async open(): Promise<void> {}
+
+  async close(): Promise<void> {}
+
+  async add(added: readonly NewJob[]): Promise<Duplicate[]> {
+    const jobs = this.#jobs;
+    const duplicates: Duplicate[] = [];
+    for (let index = 0; index < added.length; index++) {
+      const job = added[index] as NewJob;
+      const same = jobs.byId.get(job);
+      const holder = same ?? jobs.holderOf(job.name, job.key);
+      if (!holder) {
+        jobs.insert(job);
+        continue;
+      }
+      duplicates.push({ index, id: holder.id });
+      if (same || !job.rerun) continue;
+      if (isLeased(holder)) jobs.nextData.set(holder, job.data);
+      else holder.data = job.data;
+    }
+    return duplicates;
+  }
+
+  async claim(request: Claim): Promise<StoredJob[]> {
+    return this.#jobs.queues.get(request.queue)?.claim(request, String(++this.#claims)) ?? [];
+  }
+
+  async extend(reports: readonly Report[]): Promise<string[]> {
+    const lost: string[] = [];
+    for (const { job, startedAt, trail } of reports) {
+      if (!isLeased(job)) {
+        lost.push(job.id);
+        continue;
+      }
+      if (trail !== undefined) job.trail = trail;
+      if (startedAt <= 0) continue;
+      job.startedAt = startedAt;
+      if (job.state === 'running') continue;
+      const { counts } = this.#jobs.queue(job.queue);
+      counts.claimed--;
+      counts.running++;
+      job.state = 'running';
+    }
+    return lost;
+  }
+
+  async settle(settlements: readonly Settlement[], parks: readonly Park[]): Promise<Refusal[]> {
+    const refusals: Refusal[] = [];
+    for (const settlement of settlements) {
+      const reason = this.#settleOne(settlement);
+      if (reason) refusals.push({ id: settlement.job.id, reason });
+    }
+    for (const { queue, group, duration } of parks) this.#jobs.queue(queue).backlog.park(group, duration);
+    return refusals;
+  }
+
+  async poll(): Promise<Outlook> {
+    const jobs = this.#jobs;
+    this.cells.expire();
+    for (const job of jobs.due.takeDue()) {
+      jobs.leave(job);
+      jobs.wait(job);
+    }
+    const ready: { queue: string; priority: number }[] = [];
+    let next = jobs.due.next;
+    for (const [queue, { backlog }] of jobs.queues) {
+      const priority = backlog.topPriority();
+      if (priority > -Infinity) ready.push({ queue, priority });
+      next = Math.min(next, backlog.reopensAt);
+    }
+    return { ready, dueIn: Math.max(next - storeTime(), 0) };
+  }
+
+  #settleOne(settlement: Settlement): Refusal['reason'] | undefined {
+    const jobs = this.#jobs;
+    const { job, state } = settlement;
+    if (!isLeased(job)) return 'lost';
+    if (jobs.nextData.size > 0 && jobs.nextData.has(job)) {
+      if (state === 'cancelled') jobs.nextData.delete(job);
+      else if (state !== 'waiting' && state !== 'retrying') return 'rerun';
+    }
+    jobs.leave(job);
+    job.group = settlement.group;
+    job.attempts = settlement.attempts;
+    job.startedAt = settlement.startedAt;
+    job.finishedAt = settlement.finishedAt;
+    job.result = settlement.result;
+    job.error = settlement.error;
+    job.trail = settlement.trail;
+    if (state === 'waiting') jobs.wait(job);
+    else if (state === 'retrying') jobs.delay(job, state, settlement.delay);
+    else jobs.finish(job, state, settlement.discard);
+    return undefined;
+  }
+}
+
+/** A driver that keeps jobs in this process, and loses them when it ends. */
+export const memory = (): Driver => new MemoryDriver();

@@ -1,0 +1,84 @@
+import { type Before, Heap } from './heap.js';
+
+/** Below this many slots, tidying up costs more than it frees. */
+const SLACK = 32;
+
+/**
+ * A priority queue for items that mostly arrive in order: those cost O(1), and the others O(log n).
+ * An item leaves from the middle by ceasing to be `live`; its owner then calls `forget`.
+ */
+export class Ordered<T> {
+  /** The items that arrived in order, from `#start` on. */
+  #run: (T | undefined)[] = [];
+  #start = 0;
+  #rest: Heap<T> | undefined;
+  #size = 0;
+
+  constructor(
+    private readonly before: Before<T>,
+    private readonly live: (item: T) => boolean,
+  ) {}
+
+  get size(): number {
+    return this.#size;
+  }
+
+  push(item: T): void {
+    this.#size++;
+    const run = this.#run;
+    if (this.#start === run.length || !this.before(item, run[run.length - 1] as T)) {
+      run.push(item);
+    } else {
+      this.#rest ??= new Heap(this.before);
+      this.#rest.push(item);
+    }
+  }
+
+  peek(): T | undefined {
+    if (this.#size === 0) return undefined;
+    let first = this.#first();
+    for (; !this.live(first); first = this.#first()) this.#drop(first);
+    return first;
+  }
+
+  /** Removes the item that `peek` has just returned. */
+  shift(first: T): void {
+    this.#size--;
+    this.#drop(first);
+  }
+
+  /** Notes that one item is no longer live, and lets go of such items once they are the greater part. */
+  forget(): void {
+    this.#size--;
+    const rest = this.#rest?.items ?? [];
+    if (this.#run.length - this.#start + rest.length <= this.#size * 2 + (this.#size && SLACK)) return;
+    const items =
+      this.#size === 0 ? [] : (this.#run.slice(this.#start) as T[]).concat(rest).filter(this.live);
+    this.#run = [];
+    this.#rest = undefined;
+    this.#start = this.#size = 0;
+    // An item that left and came back is here twice, and only one of the two can be in the run.
+    for (const item of rest.length > 0 ? new Set(items) : items) {
+      if (this.#run.length === 0 || item !== this.#run[this.#run.length - 1]) this.push(item);
+    }
+  }
+
+  #first(): T {
+    const top = this.#rest?.top;
+    if (this.#start === this.#run.length) return top as T;
+    const head = this.#run[this.#start] as T;
+    return top !== undefined && this.before(top, head) ? top : head;
+  }
+
+  #drop(first: T): void {
+    if (this.#start === this.#run.length || this.#run[this.#start] !== first) {
+      this.#rest?.removeAt(0);
+      return;
+    }
+    this.#run[this.#start++] = undefined;
+    if (this.#start > SLACK && this.#start * 2 > this.#run.length) {
+      this.#run = this.#run.slice(this.#start);
+      this.#start = 0;
+    }
+  }
+}

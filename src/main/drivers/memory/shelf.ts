@@ -1,0 +1,51 @@
+import { sizeOf } from '../../../shared/codec/payload.js';
+import type { Bound } from '../driver.js';
+import { JobIndex } from '../job-index.js';
+import type { StoredJob } from '../stored-job.js';
+import { Ordered } from './ordered.js';
+
+interface Entry {
+  job: StoredJob | undefined;
+  readonly finishedAt: number;
+  /** Measured once, since a buffer that is moved on later shrinks to nothing. */
+  readonly bytes: number;
+}
+
+/** Final jobs of one kind, in the order in which they finished. */
+export class Shelf {
+  readonly #entries = new JobIndex<Entry>();
+  readonly #order = new Ordered<Entry>(
+    (a, b) => a.finishedAt < b.finishedAt,
+    (entry) => entry.job !== undefined,
+  );
+  #bytes = 0;
+
+  put(job: StoredJob): void {
+    const bytes = sizeOf(job.data) + sizeOf(job.result) + job.trail.length;
+    const entry = { job, finishedAt: job.finishedAt, bytes };
+    this.#entries.set(job, entry);
+    this.#order.push(entry);
+    this.#bytes += bytes;
+  }
+
+  remove(job: StoredJob): void {
+    const entry = this.#entries.take(job);
+    if (!entry) return;
+    entry.job = undefined;
+    this.#order.forget();
+    this.#bytes -= entry.bytes;
+  }
+
+  /** Takes off the job that finished first, if the bound is passed. */
+  takeBeyond({ count, bytes, age, minAge }: Bound, time: number): StoredJob | undefined {
+    const entry = this.#order.peek();
+    if (!entry?.job) return undefined;
+    const since = Math.max(time - entry.finishedAt, 0);
+    if (since < minAge || (this.#order.size <= count && this.#bytes <= bytes && since < age))
+      return undefined;
+    this.#order.shift(entry);
+    this.#entries.take(entry.job);
+    this.#bytes -= entry.bytes;
+    return entry.job;
+  }
+}
