@@ -1,0 +1,11 @@
+import { fileURLToPath } from 'node:url';
+import { FixedThreadPool } from 'poolifier';
+
+export function open({ threads, settings }) {
+  const file = fileURLToPath(new URL('../threads/poolifier.mjs', import.meta.url));
+  const pool = new FixedThreadPool(threads, file, { enableEvents: false, ...settings });
+  return {
+    run: (task, data, options) => pool.execute(data, task, undefined, options?.transfer),
+    close: () => pool.destroy(),
+  };
+}

@@ -1,0 +1,15 @@
+// The work itself. Every contender's threads run these same functions.
+import { pbkdf2Sync } from 'node:crypto';
+
+export const noop = ({ n }) => n;
+
+// Native work takes the same time whatever the JIT does, which a JavaScript loop does not.
+export const hash = ({ n, iterations }) =>
+  n + pbkdf2Sync('password', 'salt', iterations, 4, 'sha256').readUInt16LE();
+
+export const echo = (data) => data;
+
+export function stamp(buffer) {
+  new Uint32Array(buffer)[0]++;
+  return buffer;
+}
