@@ -19,7 +19,7 @@ export async function runRounds({ suiteUrl, scenario, contenders, context, round
   return entries;
 }
 
-/** Resolves to the figure, or to nothing if the process failed; it has then printed why. */
+/** Resolves to the figure, or to nothing if the process failed. */
 function measureInProcess(order, execArgv, signal) {
   const child = fork(new URL('./measure.mjs', import.meta.url), [JSON.stringify(order)], {
     execArgv,
@@ -34,6 +34,12 @@ function measureInProcess(order, execArgv, signal) {
       value = message.figure ?? value;
     });
     child.on('error', () => resolve());
-    child.on('close', (code) => resolve(code === 0 ? value : undefined));
+    child.on('close', (code, killedBy) => {
+      if (code === 0 && value !== undefined) return resolve(value);
+      console.error(
+        `${order.contender} failed at "${order.scenario}": it ended with ${killedBy ?? `code ${code}`}.`,
+      );
+      resolve();
+    });
   });
 }

@@ -6,6 +6,11 @@ export function open({ threads, settings }) {
   const pool = new FixedThreadPool(threads, file, { enableEvents: false, ...settings });
   return {
     run: (task, data, options) => pool.execute(data, task, undefined, options?.transfer),
-    close: () => pool.destroy(),
+    async close() {
+      // poolifier unrefs its threads as it ends them, and the process would exit before it is done.
+      const keepAlive = setTimeout(() => {}, 10_000);
+      await pool.destroy();
+      clearTimeout(keepAlive);
+    },
   };
 }
