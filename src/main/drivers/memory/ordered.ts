@@ -57,7 +57,7 @@ export class Ordered<T> {
     this.#run = [];
     this.#rest = undefined;
     this.#start = this.#size = 0;
-    // An item that left and came back is here twice, and only one of the two can be in the run.
+    // An item that left and came back is here twice: side by side in the run, or once in the heap.
     for (const item of rest.length > 0 ? new Set(items) : items) {
       if (this.#run.length === 0 || item !== this.#run[this.#run.length - 1]) this.push(item);
     }

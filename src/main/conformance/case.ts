@@ -1,0 +1,58 @@
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import type { Driver } from '../drivers/driver.js';
+import { Probe } from './probe.js';
+
+/**
+ * Makes a driver that is not yet open. `store` is lower-case letters, digits and `_`: use it as a schema,
+ * prefix or file name. A new name must give an empty store, and the same name the same store.
+ */
+export type MakeDriver = (store: string) => Driver | Promise<Driver>;
+
+/** One promise of the driver seam. */
+export interface ConformanceCase {
+  readonly name: string;
+  /** What a driver must have for this case to apply. */
+  readonly needs: 'durable' | 'channel' | undefined;
+  /** Rejects if the driver breaks the promise. It closes every driver that it makes. */
+  run(makeDriver: MakeDriver): Promise<void>;
+}
+
+/** Opens one more driver on the case's store. */
+export type Connect = () => Promise<Probe>;
+
+export const applies = ({ needs }: Pick<ConformanceCase, 'needs'>, driver: Driver): boolean =>
+  needs === undefined || (needs === 'durable' ? driver.traits.durable : driver.channel !== undefined);
+
+/** A case that opens its drivers itself. */
+export function shared(
+  needs: ConformanceCase['needs'],
+  name: string,
+  body: (connect: Connect) => Promise<void>,
+): ConformanceCase {
+  const run = async (makeDriver: MakeDriver): Promise<void> => {
+    const store = `case_${randomBytes(6).toString('hex')}`;
+    const probes: Probe[] = [];
+    try {
+      await body(async () => {
+        const driver = await makeDriver(store);
+        assert.ok(applies({ needs }, driver), `This case needs "${needs}". Choose cases with casesFor().`);
+        const probe = new Probe(driver);
+        probes.push(probe);
+        await driver.open();
+        return probe;
+      });
+    } finally {
+      await Promise.all(probes.map((probe) => probe.close()));
+    }
+  };
+  return { name, needs, run };
+}
+
+/** A case for every driver. */
+export const always = (name: string, body: (store: Probe) => Promise<void>): ConformanceCase =>
+  shared(undefined, name, async (connect) => body(await connect()));
+
+/** A case for durable drivers that needs one instance. */
+export const durable = (name: string, body: (store: Probe) => Promise<void>): ConformanceCase =>
+  shared('durable', name, async (connect) => body(await connect()));

@@ -1,0 +1,151 @@
+import assert from 'node:assert/strict';
+import { always } from './case.js';
+import { until } from './probe.js';
+import { HOUR, newJob, newJobs, settlement } from './samples.js';
+
+const capped = (cap: number) => new Map([['job', cap]]);
+
+export const claiming = [
+  always('higher priorities are claimed first, and equals in the order of adding', async (store) => {
+    const priorities = [0, 1.5, -1, 1e300, 0, 1.5000000001, -1e300, 1e-300, 1.5, -0.5, 2 ** 53, -0];
+    await store.add(priorities.map((priority, index) => newJob(`${index}`, { priority })));
+    assert.deepEqual(await store.claimIds({ count: 4 }), ['3', '10', '5', '1']);
+    assert.deepEqual(await store.claimIds(), ['8', '7', '0', '4', '11', '9', '2', '6']);
+    assert.deepEqual(await store.claimIds(), []);
+  }),
+
+  always('a claim takes only waiting jobs of its queue and names', async (store) => {
+    await store.add(
+      newJobs('unknown', 50, { name: 'unknown', priority: 1 }),
+      newJob('elsewhere', { queue: 'other' }),
+      newJob('later', { state: 'delayed', delay: HOUR }),
+      newJob('a'),
+    );
+    assert.deepEqual(await store.claimIds({ names: [] }), []);
+    assert.deepEqual(await store.claimIds({ count: 2 }), ['a']);
+  }),
+
+  always('one order holds across names and groups', async (store) => {
+    await store.add(
+      newJob('a', { name: 'x' }),
+      newJob('b', { group: 'g' }),
+      newJob('c', { name: 'x', group: 'h', priority: 1 }),
+      newJob('d'),
+      newJob('e', { group: 'g', priority: 2 }),
+      newJob('f', { name: 'x' }),
+    );
+    assert.deepEqual(await store.claimIds({ names: ['job', 'x'], count: 3 }), ['e', 'c', 'a']);
+    assert.deepEqual(await store.claimIds({ names: ['job', 'x'] }), ['b', 'd', 'f']);
+  }),
+
+  always('a job that is handed back, or comes due, regains its place', async (store) => {
+    await store.add(newJob('due', { state: 'delayed', delay: 1 }), newJobs('j', 4));
+    await store.pollUntil('due', 'waiting');
+    const jobs = await store.claim({ count: 3 });
+    const back = jobs.toReversed().map((job) => settlement(job, 'waiting'));
+    assert.deepEqual(await store.driver.settle(back, []), []);
+    assert.deepEqual(await store.claimIds(), ['due', 'j0', 'j1', 'j2', 'j3']);
+  }),
+
+  always('a cap limits each group in one claim, and no job without a group', async (store) => {
+    await store.add(newJobs('g', 300, { group: 'g' }), newJobs('h', 3, { group: 'h' }), newJobs('j', 3));
+    const first = await store.claimIds({ caps: capped(2), count: 7 });
+    assert.deepEqual(first, ['g0', 'g1', 'h0', 'h1', 'j0', 'j1', 'j2']);
+    assert.deepEqual(await store.claimIds({ caps: capped(1) }), ['g2', 'h2']);
+    await store.add(newJob('free'));
+    assert.deepEqual(await store.claimIds({ caps: capped(0) }), ['free']);
+  }),
+
+  always('a claim reaches across many groups', async (store) => {
+    const jobs = Array.from({ length: 600 }, (_, index) => newJob(`${index}`, { group: `g${index >> 1}` }));
+    await store.add(jobs);
+    const evens = Array.from({ length: 250 }, (_, index) => `${index * 2}`);
+    assert.deepEqual(await store.claimIds({ caps: capped(1), count: 250 }), evens);
+  }),
+
+  always('a parked group is passed over, later jobs too, in its own queue only', async (store) => {
+    await store.park('g', HOUR);
+    await store.add(newJobs('g', 200, { group: 'g' }), newJob('h', { group: 'h' }), newJob('a'));
+    await store.add(newJob('other', { group: 'g', queue: 'other' }));
+    assert.deepEqual(await store.claimIds({ count: 2 }), ['h', 'a']);
+    assert.deepEqual(await store.claimIds({ queue: 'other' }), ['other']);
+    await store.expectCounts({ waiting: 200 });
+    const { ready, dueIn } = await store.poll();
+    assert.deepEqual(ready, []);
+    assert.ok(dueIn > HOUR / 2 && dueIn <= HOUR + 1, `dueIn is ${dueIn}`);
+    await store.park('g', 0);
+    assert.deepEqual(await store.claimIds({ count: 2 }), ['g0', 'g1']);
+  }),
+
+  always('a park replaces an earlier one, and ends by itself', async (store) => {
+    await store.add(newJob('a', { group: 'g' }));
+    await store.park('g', HOUR);
+    const parked = performance.now();
+    await store.park('g', 100);
+    await until('the park ends', async () => (await store.poll()).ready.length > 0);
+    assert.ok(performance.now() - parked >= 98);
+    assert.deepEqual(await store.claimIds(), ['a']);
+  }),
+
+  always('a job can be handed back into another group, and that group parked, at once', async (store) => {
+    await store.add(newJob('a', { group: 'g' }), newJob('b', { group: 'g' }));
+    const moved = settlement(await store.claimOne(), 'waiting', { group: 'h' });
+    await store.driver.settle([moved], [{ queue: 'main', group: 'h', duration: HOUR }]);
+    assert.deepEqual(await store.claimIds(), ['b']);
+    await store.park('h', 0);
+    assert.equal((await store.claimOne()).group, 'h');
+  }),
+
+  always('a poll names each queue with work, and its highest priority', async (store) => {
+    await store.add(
+      newJob('a', { priority: -2 }),
+      newJob('b', { priority: -0.5, name: 'x', group: 'g' }),
+      newJob('c', { queue: 'other', priority: 3 }),
+      newJob('d', { queue: 'later', state: 'delayed', delay: HOUR }),
+    );
+    const ready = async () =>
+      (await store.poll()).ready.map((each) => `${each.queue} ${each.priority}`).sort();
+    assert.deepEqual(await ready(), ['main -0.5', 'other 3']);
+    await store.park('g', HOUR);
+    await store.claim({ queue: 'other' });
+    assert.deepEqual(await ready(), ['main -2']);
+    await store.records.cancel(['a']);
+    assert.deepEqual(await ready(), []);
+  }),
+
+  always('a poll tells how long until the next job is due', async (store) => {
+    const days = 40 * 24 * HOUR;
+    await store.add(newJob('far', { state: 'delayed', delay: days }));
+    await store.add(newJob('near', { state: 'delayed', delay: HOUR }));
+    const { now } = await store.driver.cells.read([]);
+    const isNear = (actual = 0, expected: number) => actual <= expected + 2 && actual > expected - 60_000;
+    assert.ok(isNear((await store.get('far'))?.dueAt, now + days));
+    assert.ok(isNear((await store.poll()).dueIn, HOUR));
+    await store.records.cancel(['near']);
+    assert.ok(isNear((await store.poll()).dueIn, days));
+    await store.records.cancel(['far']);
+    assert.equal((await store.poll()).dueIn, Infinity);
+  }),
+
+  always('delayed and retrying jobs come due, and not early', async (store) => {
+    const added = performance.now();
+    await store.add(newJob('a', { state: 'delayed', delay: 100.5 }));
+    await store.pollUntil('a', 'waiting');
+    assert.ok(performance.now() - added >= 98);
+    await store.work('retrying', { delay: 100.5 });
+    await store.pollUntil('a', 'waiting');
+    assert.ok(performance.now() - added >= 196);
+    await store.expectCounts({
+      waiting: 1,
+      delayed: 0,
+      retrying: 0,
+      oldestWaiting: (await store.get('a'))?.dueAt,
+    });
+  }),
+
+  always('thousands of jobs can come due together', async (store) => {
+    await store.add(newJobs('j', 6000, { state: 'delayed', delay: 1 }));
+    await until('all are due', async () => (await store.poll()).dueIn === Infinity);
+    await store.expectCounts({ waiting: 6000, delayed: 0 });
+  }),
+];

@@ -1,0 +1,32 @@
+import type { Driver } from '../drivers/driver.js';
+import { adding } from './adding.js';
+import { applies, type ConformanceCase } from './case.js';
+import { cells } from './cells.js';
+import { claiming } from './claiming.js';
+import { comparison } from './comparison.js';
+import { keys } from './keys.js';
+import { records } from './records.js';
+import { settling } from './settling.js';
+import { sharing } from './sharing.js';
+import { trimming } from './trimming.js';
+
+/** Every promise of the driver seam, as cases that any test runner can run. */
+export const conformance: readonly ConformanceCase[] = [
+  ...adding,
+  ...keys,
+  ...claiming,
+  ...settling,
+  ...records,
+  ...trimming,
+  ...cells,
+  ...sharing,
+  ...comparison,
+];
+
+/**
+ * The cases that apply to a driver, which need not be open.
+ *
+ *     for (const { name, run } of casesFor(makeDriver('sample'))) test(name, () => run(makeDriver));
+ */
+export const casesFor = (driver: Driver): ConformanceCase[] =>
+  conformance.filter((each) => applies(each, driver));
