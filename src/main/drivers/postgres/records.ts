@@ -1,0 +1,80 @@
+import type { Bound, Counts, Query, Records } from '../driver.js';
+import type { StoredJob } from '../stored-job.js';
+import type { Database, Row } from './database.js';
+import { sqlState, UNIQUE_VIOLATION } from './failure.js';
+import { asInteger, toJob } from './rows.js';
+import type { Upkeep } from './upkeep.js';
+
+const toJobs = (rows: Row[]): StoredJob[] => rows.map((row) => toJob(row));
+const toIds = (rows: Row[]): string[] => rows.map(([id]) => String(id));
+
+export class PostgresRecords implements Records {
+  constructor(
+    private readonly database: Database,
+    private readonly upkeep: Upkeep,
+  ) {}
+
+  async get(ids: readonly string[], options?: { brief: boolean }): Promise<StoredJob[]> {
+    return toJobs(await this.database.call('get_jobs', ids, options?.brief ?? false));
+  }
+
+  async list({ states, queue, name, key, parent, limit, cursor }: Query) {
+    const below = cursor ?? Number.MAX_SAFE_INTEGER;
+    const jobs = toJobs(
+      await this.database.call('list_jobs', states, queue, name, key, parent, below, asInteger(limit + 1)),
+    );
+    if (jobs.length <= limit) return { jobs, cursor: undefined };
+    jobs.pop();
+    return { jobs, cursor: String(jobs.at(-1)?.position) };
+  }
+
+  async count(): Promise<Map<string, Counts>> {
+    const queues = new Map<string, Record<string, number>>();
+    for (const [queue, measure, amount] of await this.database.call('count_jobs')) {
+      queues.set(String(queue), { ...queues.get(String(queue)), [String(measure)]: Number(amount) });
+    }
+    return new Map([...queues].map(([queue, measures]) => [queue, toCounts(measures)]));
+  }
+
+  async cancel(ids: readonly string[]): Promise<StoredJob[]> {
+    return toJobs(await this.upkeep.write('cancel_jobs', ids));
+  }
+
+  async revive(ids: readonly string[]): Promise<string[]> {
+    try {
+      return toIds(await this.upkeep.write('revive_jobs', ids));
+    } catch (error) {
+      // A job was added with one of the keys meanwhile. The next try sees it.
+      if (sqlState(error) === UNIQUE_VIOLATION) return this.revive(ids);
+      throw error;
+    }
+  }
+
+  async remove(ids: readonly string[]): Promise<string[]> {
+    return toIds(await this.upkeep.write('remove_jobs', ids));
+  }
+
+  async trim({ of, count, bytes, age, minAge }: Bound) {
+    const rows = await this.upkeep.write('trim_jobs', of === 'dead', count, bytes, age, minAge);
+    return { count: Number(rows[0]?.[0]), deadIds: rows.flatMap(([, id]) => id ?? []) };
+  }
+}
+
+function toCounts(measures: Record<string, number>): Counts {
+  const of = (measure: string): number => measures[measure] ?? 0;
+  return {
+    blocked: of('blocked'),
+    delayed: of('delayed'),
+    retrying: of('retrying'),
+    waiting: of('tickets'),
+    claimed: of('claimed') + of('waiting') - of('tickets'),
+    running: of('running'),
+    completed: of('ever completed'),
+    failed: of('ever failed'),
+    dead: of('dead'),
+    cancelled: of('ever cancelled'),
+    added: of('ever added'),
+    died: of('ever dead'),
+    oldestWaiting: of('oldest'),
+  };
+}

@@ -1,0 +1,85 @@
+import { ENTRY, holderOf, jobNamed, TICKET } from './basics.js';
+
+const insert = (source: string): string => `
+  INSERT INTO jobs (position, token, id, name, queue, state, priority, added_at, data, options, due_at,
+    limit_group, key, parent, awaited, attempts, trail)
+  SELECT n.position, n.position, n.id, n.name, n.queue, coalesce(n.state, 'waiting'), n.priority,
+    to_time(n.at), n.data, n.options, CASE WHEN n.state = 'delayed' THEN from_now(n.delay) END,
+    n.limit_group, n.key, n.parent, n.children, n.attempts, n.trail
+  ${source}`;
+
+const NUMBERED = `(
+  SELECT nextval('numbers') AS position, * FROM json_populate_recordset(NULL::new_job, batch) WITH ORDINALITY)`;
+
+export const ADD = `
+CREATE TYPE new_job AS (
+  id text, name text, queue text, state text, priority float8, at float8, data text, options text,
+  delay float8, limit_group text, key text, parent text, children integer, attempts integer, trail text,
+  rerun boolean, turn text
+);
+
+-- For jobs that are not expected to be duplicates. If one is, the call fails as a whole.
+CREATE FUNCTION add_fresh(batch json, hint text) RETURNS void ${ENTRY} AS $$
+DECLARE
+  waiting bigint[];
+BEGIN
+  WITH added AS (${insert(`FROM ${NUMBERED} n`)} RETURNING position, state)
+  SELECT array_agg(position) INTO waiting FROM added WHERE state = 'waiting';
+  PERFORM line_up(waiting);
+  IF hint IS NOT NULL THEN PERFORM pg_notify(current_schema, hint); END IF;
+END $$;
+
+CREATE FUNCTION replace_data(holder bigint, newest text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  j jobs;
+  leased boolean;
+BEGIN
+  SELECT * INTO j FROM jobs WHERE position = holder;
+  leased := j.state IN ('claimed', 'running');
+  IF j.state = 'waiting' THEN
+    -- The lock keeps a claim from reading the old data. If a claim came first, there is no ticket.
+    PERFORM FROM ${TICKET} FOR UPDATE;
+    leased := NOT FOUND;
+  END IF;
+  UPDATE jobs SET data = CASE WHEN leased THEN data ELSE newest END,
+    next_data = CASE WHEN leased THEN coalesce(newest, '') END
+  WHERE position = holder;
+END $$;
+
+-- Returns the duplicates. An insert waits for another of the same id or key that is under way, so jobs
+-- are numbered in the order of the call but inserted in the order of their turns, which all callers share.
+CREATE FUNCTION add_unique(batch json, reruns boolean, hint text) RETURNS TABLE (place bigint, holder text) ${ENTRY} AS $$
+DECLARE
+  n record;
+  held bigint;
+  waiting bigint[];
+BEGIN
+  IF reruns THEN
+    PERFORM lock_jobs(array_agg(h.position), array_agg(a.id))
+    FROM json_populate_recordset(NULL::new_job, batch) a LEFT JOIN ${holderOf('a.name', 'a.key')} h ON true;
+  END IF;
+  FOR n IN SELECT * FROM ${NUMBERED} numbered ORDER BY turn COLLATE "C", ordinality LOOP
+    -- Goes round again only if the job in the way has finished meanwhile.
+    LOOP
+      ${insert('ON CONFLICT DO NOTHING')};
+      IF FOUND THEN
+        IF n.state IS NULL THEN waiting := waiting || n.position; END IF;
+        EXIT;
+      END IF;
+      SELECT j.id INTO holder FROM ${jobNamed('n.id')} j;
+      IF NOT FOUND AND n.rerun THEN
+        SELECT h.id, h.position INTO holder, held FROM ${holderOf('n.name', 'n.key')} h FOR UPDATE;
+        IF FOUND THEN PERFORM replace_data(held, n.data); END IF;
+      ELSIF NOT FOUND THEN
+        SELECT h.id INTO holder FROM ${holderOf('n.name', 'n.key')} h;
+      END IF;
+      CONTINUE WHEN holder IS NULL;
+      place := n.ordinality - 1;
+      RETURN NEXT;
+      EXIT;
+    END LOOP;
+  END LOOP;
+  PERFORM line_up(waiting);
+  IF hint IS NOT NULL THEN PERFORM pg_notify(current_schema, hint); END IF;
+END $$;
+`;

@@ -1,0 +1,100 @@
+/**
+ * Starts each function that the driver calls. One call is one round trip and one transaction, and its plans
+ * are kept by the server, which a pooler cannot upset. The settings leave the planner only nested loops over
+ * indexes, so a plan made for an empty table is still right for a full one.
+ */
+export const ENTRY = `
+  LANGUAGE plpgsql
+  SET search_path FROM CURRENT
+  SET plan_cache_mode = force_generic_plan
+  SET enable_seqscan = off
+  SET enable_bitmapscan = off
+  SET enable_hashjoin = off
+  SET enable_mergejoin = off
+  SET max_parallel_workers_per_gather = 0
+  SET jit = off
+  SET lock_timeout = '10s'`;
+
+export const FINAL = `('completed', 'failed', 'dead', 'cancelled')`;
+
+/** The row of `jobs` with this position or id, and its `ctid`. `OFFSET 0` keeps it a lookup of one row. */
+export const jobAt = (position: string): string =>
+  `LATERAL (SELECT ctid, * FROM jobs WHERE jobs.position = ${position} OFFSET 0)`;
+
+export const jobNamed = (id: string): string => `LATERAL (SELECT ctid, * FROM jobs WHERE jobs.id = ${id} OFFSET 0)`;
+
+/** The unfinished job that holds a key. */
+export const holderOf = (name: string, key: string): string => `LATERAL (
+  SELECT ctid, * FROM jobs WHERE jobs.name = ${name} AND jobs.key = ${key} AND jobs.state NOT IN ${FINAL} OFFSET 0)`;
+
+/** The ticket of the job `j`, if it has one. */
+export const TICKET = `tickets t WHERE (t.queue, t.line, t.name, t.rank, t.position)
+  = (j.queue, line_of(j.limit_group), j.name, rank_of(j.priority), j.position)`;
+
+export const CURRENT_STATE = `CASE
+  WHEN j.state = 'waiting' AND NOT EXISTS (SELECT FROM ${TICKET} OFFSET 0) THEN 'claimed' ELSE j.state END`;
+
+export const BASICS = `
+CREATE FUNCTION to_time(ms float8) RETURNS timestamptz LANGUAGE sql IMMUTABLE AS
+  'SELECT to_timestamp(ms / 1000)';
+
+CREATE FUNCTION to_ms(moment timestamptz) RETURNS bigint LANGUAGE sql STABLE AS
+  $$ SELECT (date_part('epoch', moment) * 1000)::bigint $$;
+
+-- The bound keeps an endless duration within the range of timestamps.
+CREATE FUNCTION from_now(ms float8) RETURNS timestamptz LANGUAGE sql VOLATILE AS
+  $$ SELECT clock_timestamp() + least(ms, 1e15) * interval '1 millisecond' $$;
+
+CREATE FUNCTION rank_of(priority float8) RETURNS float8 LANGUAGE sql IMMUTABLE AS
+  'SELECT 0 - coalesce(priority, 0)';
+
+-- An index entry has room for about 2,700 bytes, and a group has no bound.
+CREATE FUNCTION line_of(limit_group text) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN octet_length(limit_group) > 500 THEN encode(sha256(convert_to(limit_group, 'UTF8')), 'hex')
+    ELSE coalesce(limit_group, '') END
+$$;
+
+CREATE FUNCTION current_state(j jobs) RETURNS text LANGUAGE sql STABLE SET search_path FROM CURRENT AS
+  $$ SELECT ${CURRENT_STATE} $$;
+
+-- Whoever may wait for jobs locks them all here first. One order for everyone rules out a deadlock.
+CREATE FUNCTION lock_jobs(positions bigint[], ids text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  positions := positions || ARRAY(SELECT j.position FROM unnest(ids) wanted, ${jobNamed('wanted')} j);
+  PERFORM FROM jobs WHERE position = ANY (positions) ORDER BY position FOR UPDATE;
+END $$;
+
+-- Gives tickets to jobs that have just become waiting.
+CREATE FUNCTION line_up(positions bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF cardinality(positions) > 0 THEN
+    WITH issued AS (
+      INSERT INTO tickets
+      SELECT rank_of(priority), position, queue, line_of(limit_group), name FROM jobs WHERE position = ANY (positions)
+      RETURNING *
+    ), counted AS (
+      INSERT INTO counts SELECT queue, name, 'tickets', count(*) FROM issued GROUP BY queue, name
+    )
+    INSERT INTO heads
+    SELECT DISTINCT ON (queue, line) * FROM issued WHERE line <> '' ORDER BY queue, line, rank, position;
+  END IF;
+END $$;
+
+-- Changes the number of children that blocked jobs await, by one for each mention. The jobs are locked.
+CREATE FUNCTION await_children(parents text[], change integer) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  released bigint[];
+BEGIN
+  IF cardinality(parents) > 0 THEN
+    WITH changed AS (
+      UPDATE jobs SET awaited = p.awaited + change * c.children,
+        state = CASE WHEN p.awaited + change * c.children > 0 THEN 'blocked' ELSE 'waiting' END
+      FROM (SELECT id, count(*) AS children FROM unnest(parents) id GROUP BY id) c, ${jobNamed('c.id')} p
+      WHERE jobs.ctid = p.ctid AND p.state = 'blocked'
+      RETURNING jobs.position, jobs.state
+    )
+    SELECT array_agg(position) INTO released FROM changed WHERE state = 'waiting';
+    PERFORM line_up(released);
+  END IF;
+END $$;
+`;

@@ -1,0 +1,102 @@
+import { ENTRY, FINAL, holderOf, jobNamed, TICKET } from './basics.js';
+import { SIZE } from './counts.js';
+import { wireColumns } from './wire.js';
+
+/** The most jobs that one trim deletes. */
+const STEP = 5000;
+
+const NAMED = `(SELECT DISTINCT unnest(ids) AS id) wanted, ${jobNamed('wanted.id')} j`;
+
+const LOCK_WITH_PARENTS = `PERFORM lock_jobs(array_agg(j.position), array_agg(j.parent)) FROM ${NAMED}`;
+
+/** The final jobs that `trim` may delete, oldest first. Each condition on state has an index of its own. */
+const oldest = (state: string): string => `
+  SELECT j.position, j.finished_at, ${SIZE} AS size FROM jobs j
+  WHERE ${state} AND j.finished_at <= horizon
+    AND (j.parent IS NULL OR NOT EXISTS (SELECT FROM ${jobNamed('j.parent')} p WHERE p.state NOT IN ${FINAL} OFFSET 0))
+  ORDER BY j.finished_at, j.position + 0 LIMIT ${STEP}`;
+
+export const CHANGING = `
+CREATE FUNCTION cancel_jobs(ids text[]) RETURNS SETOF wire_job ${ENTRY} AS $$
+DECLARE
+  positions bigint[];
+  parents text[];
+BEGIN
+  ${LOCK_WITH_PARENTS};
+  SELECT array_agg(j.position), array_agg(j.parent) FILTER (WHERE j.parent IS NOT NULL) INTO positions, parents
+  FROM ${NAMED} WHERE j.state NOT IN ${FINAL};
+  WITH cancelled AS (
+    UPDATE jobs SET state = 'cancelled', token = nextval('numbers'), lease_until = NULL, next_data = NULL,
+      finished_at = date_trunc('milliseconds', clock_timestamp())
+    WHERE position = ANY (positions) RETURNING *
+  ), gone AS (
+    DELETE FROM tickets WHERE ctid = ANY (ARRAY(SELECT (SELECT t.ctid FROM ${TICKET}) FROM cancelled j))
+    RETURNING queue, name
+  )
+  INSERT INTO counts SELECT queue, name, 'tickets', -count(*) FROM gone GROUP BY queue, name;
+  PERFORM await_children(parents, -1);
+  RETURN QUERY SELECT ${wireColumns()} FROM jobs j WHERE j.position = ANY (positions);
+END $$;
+
+CREATE FUNCTION revive_jobs(ids text[]) RETURNS SETOF text ${ENTRY} AS $$
+DECLARE
+  positions bigint[];
+  parents text[];
+BEGIN
+  ${LOCK_WITH_PARENTS};
+  -- Of several dead jobs with one key, only the first can have it.
+  SELECT array_agg(position), array_agg(parent) FILTER (WHERE parent IS NOT NULL) INTO positions, parents FROM (
+    SELECT DISTINCT ON (j.name, j.key, CASE WHEN j.key IS NULL THEN j.id END) j.position, j.parent
+    FROM unnest(ids) WITH ORDINALITY wanted (id, place), ${jobNamed('wanted.id')} j
+    WHERE j.state = 'dead' AND NOT EXISTS (SELECT FROM ${holderOf('j.name', 'j.key')} h OFFSET 0)
+    ORDER BY j.name, j.key, CASE WHEN j.key IS NULL THEN j.id END, wanted.place
+  ) revivable;
+  RETURN QUERY
+  UPDATE jobs SET state = 'waiting', attempts = NULL, lost = NULL, started_at = NULL, finished_at = NULL, error = NULL
+  WHERE position = ANY (positions) RETURNING id;
+  PERFORM line_up(positions), await_children(parents, 1);
+END $$;
+
+CREATE FUNCTION remove_jobs(ids text[]) RETURNS SETOF text ${ENTRY} AS $$
+BEGIN
+  PERFORM lock_jobs(NULL, ids);
+  RETURN QUERY
+  DELETE FROM jobs WHERE ctid = ANY (ARRAY(SELECT j.ctid FROM ${NAMED} WHERE j.state IN ${FINAL})) RETURNING id;
+END $$;
+
+CREATE FUNCTION trim_jobs(dead boolean, most_jobs float8, most_bytes float8, age float8, min_age float8)
+RETURNS TABLE (deleted bigint, dead_id text) ${ENTRY} AS $$
+DECLARE
+  states text[] := CASE WHEN dead THEN '{dead}'::text[] ELSE '{completed,failed,cancelled}' END;
+  -- The bound keeps an endless age within the range of timestamps.
+  expiry timestamptz := from_now(-least(greatest(age, min_age), 1e14));
+  horizon timestamptz := expiry;
+  extra_jobs float8;
+  extra_bytes float8;
+  positions bigint[];
+  ids text[];
+BEGIN
+  -- Two trims at once would each delete the whole excess.
+  PERFORM pg_advisory_xact_lock(lock_key('trim'));
+  SELECT sum(jobs) - most_jobs, sum(bytes) - most_bytes INTO extra_jobs, extra_bytes
+  FROM counts WHERE measure = ANY (states);
+  IF extra_jobs > 0 OR extra_bytes > 0 THEN horizon := from_now(-least(min_age, 1e14)); END IF;
+
+  SELECT array_agg(position) INTO positions FROM (
+    SELECT position, finished_at, row_number() OVER earlier AS place, sum(size) OVER earlier - size AS bytes_before
+    FROM (
+      (${oldest(`dead AND j.state = 'dead'`)})
+      UNION ALL
+      (${oldest(`NOT dead AND j.state IN ('completed', 'failed', 'cancelled')`)})
+    ) candidates WINDOW earlier AS (ORDER BY finished_at, position)
+  ) ranked WHERE place <= extra_jobs OR bytes_before < extra_bytes OR finished_at <= expiry;
+
+  WITH gone AS (
+    DELETE FROM jobs WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM jobs WHERE position = ANY (positions) AND state = ANY (states) FOR UPDATE SKIP LOCKED))
+    RETURNING id
+  )
+  SELECT count(*), array_agg(id) FILTER (WHERE dead) INTO deleted, ids FROM gone;
+  RETURN QUERY SELECT deleted, id FROM unnest(coalesce(ids, '{NULL}')) id;
+END $$;
+`;

@@ -1,0 +1,74 @@
+import { ENTRY, FINAL, TICKET } from './basics.js';
+
+/** What the job `j` weighs against a bound in bytes. */
+export const SIZE = `(coalesce(octet_length(j.data), 0) + coalesce(octet_length(j.result), 0)
+  + coalesce(octet_length(j.trail), 0))`;
+
+const WEIGHT = `CASE WHEN j.state IN ${FINAL} THEN ${SIZE} ELSE 0 END`;
+
+/** The sums of `counts`. */
+export const TOTALS = `(
+  SELECT queue, name, measure, sum(jobs)::bigint AS jobs, sum(bytes)::bigint AS bytes
+  FROM counts GROUP BY queue, name, measure)`;
+
+/**
+ * Writers only append to `counts`, so none waits for another, not even for a caller's open transaction.
+ * A measure is a stored state, `tickets`, or a running total: `ever added`, `ever completed` and so on.
+ */
+export const COUNTS = `
+CREATE FUNCTION count_inserted() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+  INSERT INTO counts
+  SELECT queue, name, unnest(ARRAY[state, 'ever added']), count(*) FROM inserted GROUP BY queue, name, state;
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION count_updated() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+  WITH moves AS (
+    SELECT queue, name, state, count(*) AS jobs, sum(${WEIGHT}) AS bytes FROM after j GROUP BY 1, 2, 3
+    UNION ALL
+    SELECT queue, name, state, -count(*), -sum(${WEIGHT}) FROM before j GROUP BY 1, 2, 3
+  ), net AS (
+    SELECT queue, name, state, sum(jobs) AS jobs, sum(bytes) AS bytes FROM moves GROUP BY 1, 2, 3
+  )
+  INSERT INTO counts
+  SELECT * FROM net WHERE jobs <> 0 OR bytes <> 0
+  UNION ALL
+  SELECT queue, name, 'ever ' || state, jobs, 0 FROM net WHERE jobs > 0 AND state IN ${FINAL};
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION count_deleted() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+  INSERT INTO counts SELECT queue, name, state, -count(*), -sum(${WEIGHT}) FROM deleted j GROUP BY 1, 2, 3;
+  RETURN NULL;
+END $$;
+
+CREATE TRIGGER count_inserted AFTER INSERT ON jobs REFERENCING NEW TABLE inserted
+  EXECUTE FUNCTION count_inserted();
+CREATE TRIGGER count_updated AFTER UPDATE ON jobs REFERENCING OLD TABLE before NEW TABLE after
+  EXECUTE FUNCTION count_updated();
+CREATE TRIGGER count_deleted AFTER DELETE ON jobs REFERENCING OLD TABLE deleted
+  EXECUTE FUNCTION count_deleted();
+
+-- Besides the measures, gives each queue's 'oldest', as a time in place of a number of jobs.
+CREATE FUNCTION count_jobs() RETURNS TABLE (queue text, measure text, amount bigint) STABLE ${ENTRY} AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN QUERY
+  WITH totals AS ${TOTALS}
+  SELECT queue, measure, sum(jobs)::bigint FROM totals GROUP BY 1, 2
+  UNION ALL (
+    SELECT DISTINCT ON (c.queue) c.queue, 'oldest', to_ms(coalesce(oldest.due_at, oldest.added_at))
+    FROM totals c, LATERAL (
+      SELECT * FROM jobs j
+      WHERE shelf(j.state, j.queue, j.name) = shelf('waiting', c.queue, c.name)
+        AND EXISTS (SELECT FROM ${TICKET} OFFSET 0)
+      ORDER BY j.position + 0 LIMIT 1
+    ) oldest
+    WHERE c.measure = 'tickets' AND c.jobs > 0
+    ORDER BY c.queue, oldest.position
+  );
+END $$;
+`;

@@ -1,0 +1,92 @@
+import { ENTRY } from './basics.js';
+import { TOTALS } from './counts.js';
+import { firstHeads, firstTickets } from './lines.js';
+
+/** The most jobs of each kind that one poll moves. */
+const STEP = 5000;
+
+/** The jobs `j` that are still held under the row `l` of `leases`. One with a lease of its own is not. */
+const held = (locking: string): string => `unnest(l.positions, l.tokens) h (position, token), LATERAL (
+  SELECT position FROM jobs WHERE position = h.position AND token = h.token AND lease_until IS NULL
+  OFFSET 0 ${locking}) j`;
+
+/** A poll waits for no lock. What it has to skip is in other hands, or is left to the next poll. */
+export const POLL = `
+-- Says whether there is more to do.
+CREATE FUNCTION release_due(moment timestamptz) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  due bigint[];
+BEGIN
+  due := ARRAY(
+    SELECT position FROM jobs WHERE state IN ('delayed', 'retrying') AND due_at <= moment
+    ORDER BY due_at LIMIT ${STEP} FOR UPDATE SKIP LOCKED);
+  IF cardinality(due) = 0 THEN RETURN false; END IF;
+  UPDATE jobs SET state = 'waiting' WHERE position = ANY (due);
+  PERFORM line_up(due);
+  RETURN cardinality(due) = ${STEP};
+END $$;
+
+-- Says whether there is more to do.
+CREATE FUNCTION rescue_lost(moment timestamptz) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  l leases;
+  expired bigint[] := '{}';
+  rescued bigint[];
+BEGIN
+  rescued := ARRAY(
+    SELECT position FROM jobs WHERE lease_until <= moment ORDER BY lease_until LIMIT ${STEP} FOR UPDATE SKIP LOCKED);
+  FOR l IN SELECT * FROM leases WHERE until <= moment ORDER BY until LIMIT ${STEP} FOR UPDATE SKIP LOCKED LOOP
+    EXIT WHEN cardinality(rescued) >= ${STEP};
+    rescued := rescued || ARRAY(SELECT j.position FROM ${held('FOR UPDATE SKIP LOCKED')});
+    expired := expired || l.id;
+  END LOOP;
+  IF cardinality(rescued) > 0 THEN
+    UPDATE jobs SET state = 'waiting', token = nextval('numbers'), lease_until = NULL, started_at = NULL,
+      lost = coalesce(lost, 0) + 1, data = coalesce(next_data, data), next_data = NULL
+    WHERE position = ANY (rescued);
+    PERFORM line_up(rescued);
+  END IF;
+  FOR l IN SELECT * FROM leases WHERE id = ANY (expired) LOOP
+    DELETE FROM leases WHERE id = l.id AND NOT EXISTS (SELECT FROM ${held('')});
+  END LOOP;
+  RETURN cardinality(rescued) >= ${STEP};
+END $$;
+
+-- Returns each queue that has work with its top priority, then a row without a queue: the time to wait.
+CREATE FUNCTION poll() RETURNS TABLE (of_queue text, amount float8) ${ENTRY} AS $$
+DECLARE
+  moment timestamptz := clock_timestamp();
+  more boolean := release_due(moment);
+  names text[];
+  front heads[];
+BEGIN
+  more := rescue_lost(moment) OR more;
+  FOR of_queue, names IN
+    SELECT queue, array_agg(name) FROM (
+      SELECT queue, name FROM ${TOTALS} c WHERE measure = 'tickets' AND jobs > 0
+      UNION SELECT queue, NULL FROM parks WHERE until <= moment
+    ) q GROUP BY queue
+  LOOP
+    front := ARRAY(SELECT ROW(h.*)::heads FROM unnest(names) n, LATERAL ${firstHeads('of_queue', 'n', '1')} h);
+    -- Without the lock these heads may be early, which costs the caller no more than an empty claim.
+    IF cardinality(front) > 0 OR array_position(names, NULL) IS NOT NULL THEN
+      IF pg_try_advisory_xact_lock(lock_key('queue ' || of_queue)) THEN
+        front := first_lines(of_queue, names, 1);
+      ELSIF array_position(names, NULL) IS NOT NULL THEN
+        more := true;
+      END IF;
+    END IF;
+    SELECT 0 - min(rank) INTO amount FROM (
+      SELECT rank FROM unnest(front)
+      UNION ALL
+      SELECT t.rank FROM unnest(names) n, LATERAL ${firstTickets('of_queue', `''`, 'n', 'LIMIT 1')} t
+    ) firsts;
+    IF amount IS NOT NULL THEN RETURN NEXT; END IF;
+  END LOOP;
+
+  RETURN QUERY SELECT NULL::text, CASE WHEN more THEN 0 ELSE 1000 * date_part('epoch', least(
+    (SELECT min(due_at) FROM jobs WHERE state IN ('delayed', 'retrying') AND due_at > moment),
+    (SELECT min(until) FROM parks WHERE until > moment)
+  ) - clock_timestamp()) END;
+END $$;
+`;

@@ -1,0 +1,50 @@
+import { CURRENT_STATE, ENTRY, holderOf, jobAt, jobNamed } from './basics.js';
+import { TOTALS } from './counts.js';
+import { wireColumns } from './wire.js';
+
+const MATCHES = `(of_queue IS NULL OR j.queue = of_queue) AND (of_name IS NULL OR j.name = of_name)
+  AND (states IS NULL OR ${CURRENT_STATE} = ANY (states))`;
+
+export const READING = `
+CREATE FUNCTION get_jobs(ids text[], brief boolean) RETURNS SETOF wire_job STABLE ${ENTRY} AS $$
+BEGIN
+  RETURN QUERY SELECT ${wireColumns({ state: CURRENT_STATE, brief: 'brief' })}
+  FROM (SELECT DISTINCT unnest(ids) AS id) wanted, ${jobNamed('wanted.id')} j;
+END $$;
+
+CREATE FUNCTION list_jobs(
+  states text[], of_queue text, of_name text, of_key text, of_parent text, below bigint, most integer
+) RETURNS SETOF wire_job STABLE ${ENTRY} AS $$
+DECLARE
+  page bigint[];
+BEGIN
+  IF of_key IS NOT NULL THEN
+    page := ARRAY(SELECT j.position FROM ${holderOf('of_name', 'of_key')} j
+      WHERE j.position < below AND (of_parent IS NULL OR j.parent = of_parent) AND ${MATCHES});
+  ELSIF of_parent IS NOT NULL THEN
+    page := ARRAY(SELECT j.position FROM jobs j WHERE j.parent = of_parent AND j.position + 0 < below AND ${MATCHES}
+      ORDER BY j.position + 0 DESC LIMIT most);
+  ELSE
+    -- The newest of each state, queue and name that has any jobs, merged.
+    page := ARRAY(
+      SELECT newest.position FROM ${TOTALS} c, LATERAL (
+        SELECT j.position FROM jobs j
+        WHERE shelf(j.state, j.queue, j.name) = shelf(c.measure, c.queue, c.name) AND j.position + 0 < below
+          AND ${MATCHES}
+        ORDER BY j.position + 0 DESC LIMIT most
+      ) newest
+      WHERE c.jobs > 0 AND (states IS NULL OR c.measure = ANY (states))
+        AND (of_queue IS NULL OR c.queue = of_queue) AND (of_name IS NULL OR c.name = of_name)
+      ORDER BY 1 DESC LIMIT most);
+    -- Most claimed jobs are stored as waiting, and the leases lead to them without reading the backlog.
+    IF 'claimed' = ANY (states) AND NOT 'waiting' = ANY (states) THEN
+      page := page || ARRAY(
+        SELECT j.position FROM leases l, unnest(l.positions) leased, ${jobAt('leased')} j
+        WHERE j.position < below AND ${MATCHES});
+    END IF;
+  END IF;
+  RETURN QUERY SELECT ${wireColumns({ state: CURRENT_STATE })}
+  FROM (SELECT DISTINCT unnest(page) AS position ORDER BY 1 DESC LIMIT most) p, ${jobAt('p.position')} j
+  ORDER BY p.position DESC;
+END $$;
+`;

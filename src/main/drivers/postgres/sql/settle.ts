@@ -1,0 +1,89 @@
+import { ENTRY, FINAL, jobAt } from './basics.js';
+
+/** A job's token changes whenever its lease ends, so a matching token is all that fences these. */
+export const SETTLE = `
+-- The common case in one pass over the index: jobs that completed on their first lease, have no parent,
+-- and leave no record. Returns the positions of those that need \`settle\` after all.
+CREATE FUNCTION discard_completed(positions bigint[]) RETURNS SETOF bigint ${ENTRY} AS $$
+DECLARE
+  done bigint[];
+BEGIN
+  WITH gone AS (
+    DELETE FROM jobs WHERE position = ANY (positions) AND token = position AND next_data IS NULL
+    RETURNING position, queue, name
+  ), counted AS (
+    INSERT INTO counts SELECT queue, name, 'ever completed', count(*) FROM gone GROUP BY queue, name
+  )
+  SELECT array_agg(position) INTO done FROM gone;
+  IF cardinality(done) IS DISTINCT FROM cardinality(positions) THEN
+    RETURN QUERY SELECT unnest(positions) EXCEPT SELECT unnest(done);
+  END IF;
+END $$;
+
+-- Returns the refusals.
+CREATE FUNCTION settle(batch json, positions bigint[], parents text[], new_parks json)
+RETURNS TABLE (place bigint, reason text) ${ENTRY} AS $$
+DECLARE
+  waiting bigint[];
+  places bigint[];
+  reasons text[];
+BEGIN
+  PERFORM lock_jobs(positions, parents);
+
+  WITH offered AS (
+    SELECT s.*, j.ctid AS row, j.position, j.queue, j.name, j.parent,
+      CASE WHEN j.token IS DISTINCT FROM s.token THEN 'lost'
+        WHEN j.next_data IS NOT NULL AND s.state IN ('completed', 'failed', 'dead') THEN 'rerun' END AS refusal
+    FROM ROWS FROM (unnest(positions), json_to_recordset(batch) AS (
+      token bigint, state text, delay float8, limit_group text, attempts integer, started float8,
+      finished float8, result text, error text, trail text, discard boolean
+    )) WITH ORDINALITY s LEFT JOIN ${jobAt('s.unnest')} j ON true
+  ), discarded AS (
+    DELETE FROM jobs WHERE ctid = ANY (ARRAY(SELECT row FROM offered WHERE refusal IS NULL AND discard))
+  ), counted AS (
+    INSERT INTO counts SELECT queue, name, 'ever ' || state, count(*) FROM offered
+    WHERE refusal IS NULL AND discard GROUP BY queue, name, state
+  ), kept AS (
+    UPDATE jobs j SET state = s.state, token = nextval('numbers'), lease_until = NULL,
+      due_at = CASE WHEN s.state = 'retrying' THEN from_now(s.delay) ELSE j.due_at END,
+      data = CASE WHEN s.state = 'cancelled' THEN j.data ELSE coalesce(j.next_data, j.data) END, next_data = NULL,
+      limit_group = s.limit_group, attempts = s.attempts, started_at = to_time(s.started),
+      finished_at = to_time(s.finished), result = s.result, error = s.error, trail = s.trail
+    FROM offered s WHERE j.ctid = s.row AND s.refusal IS NULL AND s.discard IS NULL
+  )
+  SELECT array_agg(position) FILTER (WHERE refusal IS NULL AND state = 'waiting'),
+    array_agg(parent) FILTER (WHERE refusal IS NULL AND parent IS NOT NULL AND state IN ${FINAL}),
+    array_agg(ordinality - 1) FILTER (WHERE refusal IS NOT NULL),
+    array_agg(refusal) FILTER (WHERE refusal IS NOT NULL)
+  INTO waiting, parents, places, reasons FROM offered;
+
+  PERFORM line_up(waiting), await_children(parents, -1);
+
+  -- Lifting a park is making it end now: the next claim or poll then puts the line back.
+  IF new_parks IS NOT NULL THEN
+    INSERT INTO parks
+    SELECT p.queue, line_of(p.group), from_now(p.duration)
+    FROM json_to_recordset(new_parks) p (queue text, "group" text, duration float8) ORDER BY 1, 2
+    ON CONFLICT (queue, line) DO UPDATE SET until = excluded.until;
+  END IF;
+  RETURN QUERY SELECT * FROM unnest(places, reasons);
+END $$;
+
+-- Gives each job a lease of its own. Returns the places of those whose token does not hold.
+CREATE FUNCTION extend(batch json, positions bigint[], lease float8) RETURNS SETOF bigint ${ENTRY} AS $$
+BEGIN
+  PERFORM lock_jobs(positions, NULL);
+  RETURN QUERY
+  WITH reports AS (
+    SELECT r.*, j.ctid AS row, j.token IS NOT DISTINCT FROM r.token AS holds
+    FROM ROWS FROM (unnest(positions), json_to_recordset(batch) AS (token bigint, started float8, trail text))
+      WITH ORDINALITY r LEFT JOIN ${jobAt('r.unnest')} j ON true
+  ), renewed AS (
+    UPDATE jobs j SET lease_until = from_now(lease), trail = coalesce(r.trail, j.trail),
+      started_at = coalesce(to_time(r.started), j.started_at),
+      state = CASE WHEN r.started IS NOT NULL OR j.state = 'running' THEN 'running' ELSE 'claimed' END
+    FROM reports r WHERE j.ctid = r.row AND r.holds
+  )
+  SELECT ordinality - 1 FROM reports WHERE NOT holds;
+END $$;
+`;

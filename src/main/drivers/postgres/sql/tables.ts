@@ -1,0 +1,105 @@
+/**
+ * Version 1 of the tables.
+ *
+ * A claim never writes to `jobs`, since that would cost an entry in each of its indexes. It deletes narrow
+ * `tickets` and inserts one row of `leases` for the whole batch. So a job that is stored as `waiting` but
+ * has no ticket is claimed.
+ *
+ * A queue's size swings faster than its statistics, so every lookup is left with one index that can serve
+ * it. That is the reason for `position + 0` and `position > 0`: only a query that says so can use these.
+ */
+export const TABLES = `
+CREATE SEQUENCE numbers;
+
+CREATE TABLE jobs (
+  position    bigint PRIMARY KEY,
+  token       bigint NOT NULL,
+  id          text COLLATE "C" NOT NULL UNIQUE,
+  name        text COLLATE "C" NOT NULL,
+  queue       text COLLATE "C" NOT NULL,
+  state       text COLLATE "C" NOT NULL,
+  priority    float8,
+  added_at    timestamptz NOT NULL,
+  data        text,
+  options     text,
+  attempts    integer,
+  started_at  timestamptz,
+  finished_at timestamptz,
+  result      text,
+  error       text,
+  trail       text,
+  due_at      timestamptz,
+  lease_until timestamptz,
+  lost        integer,
+  limit_group text COLLATE "C",
+  key         text COLLATE "C",
+  next_data   text,
+  parent      text COLLATE "C",
+  awaited     integer
+);
+
+CREATE FUNCTION shelf(state text, queue text, name text) RETURNS bigint LANGUAGE sql IMMUTABLE AS
+  'SELECT hashtextextended(name, hashtextextended(queue, hashtextextended(state, 0)))';
+
+CREATE INDEX jobs_shelf ON jobs (shelf(state, queue, name), (position + 0));
+CREATE INDEX jobs_parent ON jobs (parent, (position + 0)) WHERE parent IS NOT NULL;
+CREATE INDEX jobs_due ON jobs (due_at) WHERE state IN ('delayed', 'retrying');
+CREATE INDEX jobs_leased ON jobs (lease_until) WHERE lease_until IS NOT NULL;
+CREATE INDEX jobs_history ON jobs (finished_at, (position + 0)) WHERE state IN ('completed', 'failed', 'cancelled');
+CREATE INDEX jobs_dead ON jobs (finished_at, (position + 0)) WHERE state = 'dead';
+CREATE UNIQUE INDEX jobs_key ON jobs (name, key)
+  WHERE key IS NOT NULL AND state NOT IN ('completed', 'failed', 'dead', 'cancelled');
+
+CREATE TABLE tickets (
+  rank     float8 NOT NULL,
+  position bigint NOT NULL,
+  queue    text COLLATE "C" NOT NULL,
+  line     text COLLATE "C" NOT NULL,
+  name     text COLLATE "C" NOT NULL,
+  PRIMARY KEY (queue, line, name, rank, position)
+);
+
+CREATE TABLE heads (LIKE tickets);
+CREATE INDEX heads_order ON heads (queue, name, rank, position) WHERE position > 0;
+CREATE INDEX heads_line ON heads (line);
+
+CREATE TABLE parks (
+  queue text COLLATE "C" NOT NULL,
+  line  text COLLATE "C" NOT NULL,
+  until timestamptz NOT NULL,
+  PRIMARY KEY (queue, line)
+);
+CREATE INDEX parks_until ON parks (until);
+
+CREATE TABLE leases (
+  id        bigint PRIMARY KEY,
+  until     timestamptz NOT NULL,
+  positions bigint[] NOT NULL,
+  tokens    bigint[] NOT NULL
+);
+CREATE INDEX leases_until ON leases (until);
+ALTER TABLE leases ALTER positions SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL;
+
+CREATE TABLE counts (
+  queue   text COLLATE "C" NOT NULL,
+  name    text COLLATE "C" NOT NULL,
+  measure text COLLATE "C" NOT NULL,
+  jobs    bigint NOT NULL,
+  bytes   bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE cells (
+  key        text COLLATE "C" PRIMARY KEY,
+  value      text NOT NULL,
+  expires_at timestamptz
+);
+CREATE INDEX cells_expiry ON cells (expires_at) WHERE expires_at IS NOT NULL;
+
+COMMENT ON TABLE jobs IS 'Every job. One that is waiting but has no ticket is claimed: see current_state(jobs).';
+COMMENT ON TABLE tickets IS 'The jobs that can be claimed. Rank is minus the priority; line is the limit group.';
+COMMENT ON TABLE heads IS 'For each line that is not parked, a place at or before its first ticket.';
+COMMENT ON TABLE parks IS 'Lines that a limit holds back.';
+COMMENT ON TABLE leases IS 'One row for each claim. A job that takes long gets its own jobs.lease_until.';
+COMMENT ON TABLE counts IS 'Changes to the counts. Sum them by queue, name and measure.';
+COMMENT ON TABLE cells IS 'Schedules, limits, pauses and shared values.';
+`;

@@ -1,0 +1,95 @@
+import type { StoredJob } from '../stored-job.js';
+import { type Database, ignore } from './database.js';
+
+const BUSY_EVERY = 250;
+const IDLE_EVERY = 30_000;
+const VACUUM_TIMEOUT = 600_000;
+/** The pause after a vacuum, as a multiple of the time that it took. */
+const REST = 10;
+
+/** A row of `leases`, and how many of its jobs still depend on it. */
+interface Lease {
+  readonly id: number;
+  held: number;
+}
+
+/**
+ * Clears away what the work leaves behind, in the background. Autovacuum comes once a minute at best, and by
+ * then each claim would be stepping over millions of dead tickets. Nothing here is needed for correctness.
+ */
+export class Upkeep {
+  readonly #leases = new Map<number, Lease>();
+  readonly #vacuuming = new Set<string>();
+  readonly #spent: number[] = [];
+  #timer: NodeJS.Timeout | undefined;
+  #tidying: Promise<void> | undefined;
+  #tidiedAt = 0;
+  #closed = false;
+
+  constructor(private readonly database: Database) {}
+
+  claimed(jobs: readonly StoredJob[]): void {
+    const lease = { id: Infinity, held: jobs.length };
+    for (const job of jobs) {
+      const token = Number(job.token);
+      lease.id = Math.min(lease.id, token);
+      this.#leases.set(token, lease);
+    }
+  }
+
+  /** The server has confirmed that the job is settled, lost, or has a lease of its own. */
+  released(job: StoredJob): void {
+    const token = Number(job.token);
+    const lease = this.#leases.get(token);
+    if (!lease) return;
+    this.#leases.delete(token);
+    if (--lease.held === 0) this.#spent.push(lease.id);
+  }
+
+  /** Calls a function that writes, and has the tidying follow soon. */
+  async write(name: string, ...values: unknown[]) {
+    const rows = await this.database.call(name, ...values);
+    this.soon();
+    return rows;
+  }
+
+  soon(): void {
+    if (this.#closed) return;
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.#tidying ??= this.#tidy().catch(ignore);
+    }, BUSY_EVERY).unref();
+  }
+
+  /** Cells expire, and other processes leave things behind, also while this one writes nothing. */
+  idle(): void {
+    if (performance.now() - this.#tidiedAt > IDLE_EVERY) this.soon();
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearTimeout(this.#timer);
+    await this.#tidying;
+  }
+
+  async #tidy(): Promise<void> {
+    this.#tidiedAt = performance.now();
+    try {
+      const tables = await this.database.call('tidy', this.#spent.splice(0));
+      for (const [table] of tables) void this.#vacuum(String(table));
+    } finally {
+      this.#tidying = undefined;
+    }
+  }
+
+  async #vacuum(table: string): Promise<void> {
+    if (this.#closed || this.#vacuuming.has(table)) return;
+    this.#vacuuming.add(table);
+    // Truncating would wait for a lock that a busy table never gives.
+    const vacuum = `VACUUM (SKIP_LOCKED, TRUNCATE false) ${this.database.quotedSchema}.${table}`;
+    const start = performance.now();
+    await this.database.session((query) => query(vacuum), VACUUM_TIMEOUT).catch(ignore);
+    // Dead rows that an old snapshot needs will stay, and the rest keeps trying again from taking over.
+    setTimeout(() => this.#vacuuming.delete(table), REST * (performance.now() - start)).unref();
+  }
+}
