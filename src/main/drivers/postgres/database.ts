@@ -69,7 +69,9 @@ export class Database {
   /** Calls a function inside the caller's transaction. */
   async callIn(tx: unknown, name: string, ...values: unknown[]): Promise<Row[]> {
     if (!isObject(tx) || typeof tx.query !== 'function' || 'totalCount' in tx) {
-      throw new InvalidOptionError('"tx" must be the pg client on which you ran BEGIN, such as pool.connect() gives.');
+      throw new InvalidOptionError(
+        '"tx" must be the pg client on which you ran BEGIN, such as pool.connect() gives.',
+      );
     }
     return run(tx as unknown as ClientBase, this.#callOf(name, values), values);
   }

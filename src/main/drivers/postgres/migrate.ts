@@ -34,7 +34,9 @@ export async function migrate(database: Database): Promise<void> {
     const { exists, version } = await inspect(query, database);
     if (!exists) await query(`CREATE SCHEMA ${database.quotedSchema}`);
     if (version === 0) {
-      await query('CREATE TABLE migrations (version integer PRIMARY KEY, applied_at timestamptz DEFAULT now())');
+      await query(
+        'CREATE TABLE migrations (version integer PRIMARY KEY, applied_at timestamptz DEFAULT now())',
+      );
     }
     for (const [index, migration] of MIGRATIONS.entries()) {
       if (index >= version) await query(`${migration} INSERT INTO migrations VALUES (${index + 1})`);
@@ -61,7 +63,8 @@ async function inspect(query: Session, { schema, quotedSchema, label }: Database
   if (occupied === 't' && ours !== 't') {
     refuse(`the schema "${schema}" holds other tables. Give threadmill a schema of its own.`);
   }
-  const [[stored] = []] = ours === 't' ? await query(`SELECT max(version) FROM ${quotedSchema}.migrations`) : [];
+  const [[stored] = []] =
+    ours === 't' ? await query(`SELECT max(version) FROM ${quotedSchema}.migrations`) : [];
   const version = Number(stored ?? 0);
   if (version > MIGRATIONS.length) {
     refuse(

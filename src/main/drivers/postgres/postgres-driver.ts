@@ -1,4 +1,15 @@
-import type { AddContext, Claim, Driver, Duplicate, Outlook, Park, Refusal, Report, Settlement, Traits } from '../driver.js';
+import type {
+  AddContext,
+  Claim,
+  Driver,
+  Duplicate,
+  Outlook,
+  Park,
+  Refusal,
+  Report,
+  Settlement,
+  Traits,
+} from '../driver.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
 import { PostgresCells } from './cells.js';
 import { PostgresChannel } from './channel.js';
@@ -66,7 +77,9 @@ export class PostgresDriver implements Driver {
     const batch = jobs.map((job) => fromNewJob(job, sortable ? job.key || job.id : undefined));
     const reruns = jobs.some(({ rerun }) => rerun);
     const rows = await call('add_unique', JSON.stringify(batch), reruns, hint);
-    return rows.map(([index, id]) => ({ index: Number(index), id: String(id) })).sort((a, b) => a.index - b.index);
+    return rows
+      .map(([index, id]) => ({ index: Number(index), id: String(id) }))
+      .sort((a, b) => a.index - b.index);
   }
 
   async claim({ queue, names, count, caps, lease }: Claim): Promise<StoredJob[]> {

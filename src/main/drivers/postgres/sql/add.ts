@@ -29,14 +29,14 @@ BEGIN
   IF hint IS NOT NULL THEN PERFORM pg_notify(current_schema, hint); END IF;
 END $$;
 
-CREATE FUNCTION replace_data(holder bigint, newest text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION replace_data(holder bigint, newest text, just_added boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   j jobs;
   leased boolean;
 BEGIN
   SELECT * INTO j FROM jobs WHERE position = holder;
   leased := j.state IN ('claimed', 'running');
-  IF j.state = 'waiting' THEN
+  IF j.state = 'waiting' AND NOT just_added THEN
     -- The lock keeps a claim from reading the old data. If a claim came first, there is no ticket.
     PERFORM FROM ${TICKET} FOR UPDATE;
     leased := NOT FOUND;
@@ -52,7 +52,7 @@ CREATE FUNCTION add_unique(batch json, reruns boolean, hint text) RETURNS TABLE 
 DECLARE
   n record;
   held bigint;
-  waiting bigint[];
+  waiting bigint[] := '{}';
 BEGIN
   IF reruns THEN
     PERFORM lock_jobs(array_agg(h.position), array_agg(a.id))
@@ -69,7 +69,7 @@ BEGIN
       SELECT j.id INTO holder FROM ${jobNamed('n.id')} j;
       IF NOT FOUND AND n.rerun THEN
         SELECT h.id, h.position INTO holder, held FROM ${holderOf('n.name', 'n.key')} h FOR UPDATE;
-        IF FOUND THEN PERFORM replace_data(held, n.data); END IF;
+        IF FOUND THEN PERFORM replace_data(held, n.data, held = ANY (waiting)); END IF;
       ELSIF NOT FOUND THEN
         SELECT h.id INTO holder FROM ${holderOf('n.name', 'n.key')} h;
       END IF;

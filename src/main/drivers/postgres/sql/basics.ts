@@ -21,7 +21,8 @@ export const FINAL = `('completed', 'failed', 'dead', 'cancelled')`;
 export const jobAt = (position: string): string =>
   `LATERAL (SELECT ctid, * FROM jobs WHERE jobs.position = ${position} OFFSET 0)`;
 
-export const jobNamed = (id: string): string => `LATERAL (SELECT ctid, * FROM jobs WHERE jobs.id = ${id} OFFSET 0)`;
+export const jobNamed = (id: string): string =>
+  `LATERAL (SELECT ctid, * FROM jobs WHERE jobs.id = ${id} OFFSET 0)`;
 
 /** The unfinished job that holds a key. */
 export const holderOf = (name: string, key: string): string => `LATERAL (

@@ -2,7 +2,8 @@ import { ENTRY } from './basics.js';
 
 const UNEXPIRED = `coalesce(c.expires_at, 'infinity') > moment`;
 
-const CHANGES = 'json_to_recordset(changes) n (key text, guarded boolean, expect text, value text, ttl float8)';
+const CHANGES =
+  'json_to_recordset(changes) n (key text, guarded boolean, expect text, value text, ttl float8)';
 
 export const CELLS = `
 -- Returns the time in a row without a key, then the cells with these keys or within this range.
