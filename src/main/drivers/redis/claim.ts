@@ -1,0 +1,97 @@
+import type { Claim, Report } from '../driver.js';
+import type { StoredJob } from '../stored-job.js';
+import type { Connection } from './connection.js';
+import { type Columns, decodeJobs } from './record.js';
+import { script } from './script.js';
+
+const CLAIM = script(
+  'changes',
+  String.raw`
+  local queue, count = request.queue, request.count
+  liftParks()
+
+  -- The best jobs can only be in the lines with the best heads.
+  local names, open = {}, {}
+  for _, name in ipairs(request.names) do
+    local cap = request.caps[name]
+    if cap == 0 then
+      open[#open + 1] = { prefix = lineOf(queue, '', name) }
+    else
+      names[#names + 1] = { prefix = queue .. '\0' .. name .. '\0', name = name, cap = cap }
+    end
+  end
+  local nextHead = merge(heads, names, RANK + POSITION, count)
+  for _ = 1, count do
+    local head, of = nextHead()
+    if not head then break end
+    local group = sub(head, #of.prefix + RANK + POSITION + 1)
+    open[#open + 1] = { prefix = lineOf(queue, group, of.name), limit = group ~= '' and of.cap or nil }
+  end
+
+  local ids, nextJob = {}, merge(backlog, open, RANK + POSITION, count)
+  for at = 1, count do
+    local member, line = nextJob()
+    if not member then break end
+    ids[at] = sub(member, #line.prefix + RANK + POSITION + 1)
+  end
+  if #ids == 0 then return end
+
+  for _, line in ipairs(open) do
+    if line.last then
+      call('ZREMRANGEBYLEX', backlog, '[' .. line.prefix, '[' .. line.last)
+      touched[line.prefix] = true
+    end
+  end
+
+  -- The time keeps tokens apart even if the counter falls back in a failover.
+  local token = fromNow(0) .. '-' .. call('HINCRBY', meta, 'claims', 1)
+  local lease = token .. '\0' .. grantUntil(request.lease) .. '\0'
+  for at = 1, #ids do write('HSET', leases, ids[at], lease) end
+  tally(counts, 'waiting', queue, -#ids)
+  tally(counts, 'claimed', queue, #ids)
+  return { token, { ids, readMany('HMGET', jobs, ids), readMany('HMGET', data, ids), {} } }`,
+);
+
+const EXTEND = script(
+  'changes',
+  String.raw`
+  local held, lost = readMany('HMGET', leases, request.ids), {}
+  local expiry = grantUntil(request.lease)
+  for at, report in ipairs(request.reports) do
+    local id, lease = request.ids[at], held[at] and readLease(held[at])
+    if lease and lease.token == report.token then
+      write('HSET', leases, id, lease.token .. '\0' .. expiry .. '\0' .. (report.startedAt or lease.startedAt))
+      if report.startedAt and lease.state == 'claimed' then
+        tally(counts, 'claimed', report.queue, -1)
+        tally(counts, 'running', report.queue, 1)
+      end
+      if report.trail then
+        local job = load(id)
+        job.texts = string.match(job.texts, '^%Z*%z%Z*%z%Z*%z') .. report.trail
+        save(job)
+      end
+    else
+      lost[#lost + 1] = id
+    end
+  end
+  return lost`,
+);
+
+export async function claim(redis: Connection, request: Claim): Promise<StoredJob[]> {
+  const caps = Object.fromEntries([...request.caps].filter(([, cap]) => cap < request.count));
+  const reply = await redis.run<[token: string, jobs: Columns] | null>(CLAIM, { ...request, caps });
+  return reply ? decodeJobs(reply[1], reply[0]) : [];
+}
+
+export function extend(redis: Connection, reports: readonly Report[], lease: number): Promise<string[]> {
+  return redis.run(EXTEND, {
+    lease,
+    ids: reports.map(({ job }) => job.id),
+    reports: reports.map(({ job, startedAt, trail }) => ({
+      token: job.token,
+      queue: job.queue,
+      startedAt: startedAt > 0 ? String(startedAt) : undefined,
+      trail,
+    })),
+  });
+}

@@ -1,0 +1,77 @@
+import { aName, check, isObject, shape } from '../../../shared/checks.js';
+import { InvalidOptionError } from '../../../shared/errors.js';
+import type { Driver } from '../driver.js';
+import { add } from './add.js';
+import { RedisCells } from './cells.js';
+import { claim, extend } from './claim.js';
+import { type Client, Connection } from './connection.js';
+import { inspect } from './inspect.js';
+import { poll } from './poll.js';
+import { RedisRecords } from './records.js';
+import { settle } from './settle.js';
+
+/** Where Redis is: give `url` or `client`. */
+export interface RedisOptions {
+  /** `redis://user:password@host:port/database`, or `rediss://` for TLS. */
+  url?: string;
+  /** Your own ioredis `Redis` or `Cluster`. It is left open when the mill closes. */
+  client?: Client;
+  /** Keeps mills that share a database apart. By default the URL's `?prefix=`, or else `'threadmill'`. */
+  prefix?: string;
+}
+
+// These two do not echo what they got, since it may hold a password.
+const readOptions = shape({
+  url(value, what) {
+    const url = typeof value === 'string' && URL.canParse(value) ? new URL(value) : undefined;
+    if (url?.host && /^rediss?:$/.test(url.protocol) && /^\/?\d*$/.test(url.pathname)) return url;
+    throw new InvalidOptionError(
+      `${what} must look like redis://user:password@host:6379/0, with the password percent-encoded.`,
+    );
+  },
+  client(value, what) {
+    if (isObject(value) && 'isCluster' in value) return value as unknown as Client;
+    throw new InvalidOptionError(`${what} must be a Redis or a Cluster from the package "ioredis".`);
+  },
+  prefix: aName,
+});
+
+const aPrefix = check('text without braces', (value): value is string => /^[^{}]+$/.test(String(value)));
+
+/** A driver that keeps jobs in Redis or Valkey. */
+export function redis(options: RedisOptions): Driver {
+  const { url, client, prefix } = readOptions(options, 'The options of redis()');
+  const source = url ?? client;
+  if (!source || (url && client)) throw new InvalidOptionError('redis() needs either "url" or "client".');
+  const connection = new Connection(
+    source,
+    aPrefix(prefix ?? url?.searchParams.get('prefix') ?? 'threadmill', 'The Redis prefix'),
+  );
+  return {
+    traits: {
+      label: connection.label,
+      durable: true,
+      maxBytes: 16 * 2 ** 20,
+      pollEvery: 1000,
+      transactions: false,
+    },
+    async open() {
+      await connection.open();
+      await inspect(connection).catch((error) => {
+        connection.close();
+        throw error;
+      });
+    },
+    close: async () => connection.close(),
+    add: (jobs, { hint }) => add(connection, jobs, hint),
+    claim: (request) => claim(connection, request),
+    extend: (reports, lease) => extend(connection, reports, lease),
+    settle: (settlements, parks) => settle(connection, settlements, parks),
+    poll: () => poll(connection),
+    channel: connection,
+    records: new RedisRecords(connection),
+    cells: new RedisCells(connection),
+  };
+}
+
+export const fromUrl = (url: string): Driver => redis({ url });

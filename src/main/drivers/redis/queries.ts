@@ -1,0 +1,116 @@
+import type { Counts, Query } from '../driver.js';
+import { noCounts } from '../no-counts.js';
+import { STORED_STATES } from '../stored-job.js';
+import type { Connection } from './connection.js';
+import { type Columns, decodeJobs } from './record.js';
+import { script } from './script.js';
+
+const LIST = script(
+  'reads',
+  String.raw`
+  local limit, cursor, wanted = request.limit, request.cursor, {}
+  for _, state in ipairs(request.states) do wanted[state] = true end
+
+  local function matches(job, lease)
+    return wanted[lease and readLease(lease).state or job.state]
+      and (request.queue or job.queue) == job.queue
+      and (request.name or job.name) == job.name
+      and (request.parent or job.parent) == job.parent
+      and (not cursor or job.position < cursor)
+  end
+
+  local places = {}
+  local function consider(id)
+    local job = load(id)
+    if matches(job, call('HGET', leases, id)) then places[#places + 1] = { job.position, id } end
+  end
+
+  local list = {}
+  local function include(prefix)
+    list[#list + 1] = { prefix = prefix, member = cursor and prefix .. cursor }
+  end
+
+  if request.key then
+    local holder = call('HGET', holders, holderField(request))
+    if holder then consider(holder) end
+  elseif request.parent then
+    include(request.parent .. '\0')
+  else
+    for _, state in ipairs(request.states) do
+      for queue in branches(index, state .. '\0') do
+        if (request.queue or queue) == queue then
+          local prefix = state .. '\0' .. queue .. '\0'
+          for name in branches(index, prefix) do
+            if (request.name or name) == name then include(prefix .. name .. '\0') end
+          end
+        end
+      end
+    end
+    -- Leased jobs are indexed among the waiting ones, of which there may be millions.
+    if not wanted.waiting and (wanted.claimed or wanted.running) then
+      for _, id in ipairs(call('HKEYS', leases)) do consider(id) end
+    end
+  end
+
+  -- The scan ends at a floor, below which there may be more.
+  local enough, budget, floor = #places + limit + 1, limit + 5000, nil
+  for member, range in merge(request.parent and children or index, list, POSITION, limit + 1, true) do
+    consider(sub(member, #range.prefix + POSITION + 1))
+    budget = budget - 1
+    if #places == enough or budget == 0 then
+      floor = sub(member, #range.prefix + 1, #range.prefix + POSITION)
+      break
+    end
+  end
+
+  table.sort(places, function(a, b) return a[1] > b[1] end)
+  local ids = {}
+  for at, place in ipairs(places) do
+    if floor and place[1] < floor then break end
+    if at > limit then return { columns(ids), places[limit][1] } end
+    ids[at] = place[2]
+  end
+  return { columns(ids), floor }`,
+);
+
+const COUNT = script(
+  'reads',
+  String.raw`
+  local function oldestWaiting(queue)
+    local prefix, list = 'waiting\0' .. queue .. '\0', {}
+    for name in branches(index, prefix) do list[#list + 1] = { prefix = prefix .. name .. '\0' } end
+    for member, range in merge(index, list, POSITION, 16) do
+      local id = sub(member, #range.prefix + POSITION + 1)
+      if call('HEXISTS', leases, id) == 0 then
+        local job = load(id)
+        return job.dueAt ~= '0' and job.dueAt or job.addedAt
+      end
+    end
+  end
+
+  local fields = call('HGETALL', counts)
+  for queue in branches(backlog, '') do
+    table.insert(fields, 'oldestWaiting:' .. queue)
+    table.insert(fields, oldestWaiting(queue))
+  end
+  return fields`,
+);
+
+export async function list(redis: Connection, query: Query) {
+  const states = [...new Set(query.states ?? STORED_STATES)];
+  const [columns, cursor] = await redis.run<[Columns, string?]>(LIST, { ...query, states });
+  return { jobs: decodeJobs(columns), cursor };
+}
+
+export async function count(redis: Connection): Promise<Map<string, Counts>> {
+  const fields = await redis.run<string[]>(COUNT, {});
+  const queues = new Map<string, Counts>();
+  for (let at = 0; at < fields.length; at += 2) {
+    const [what, ...rest] = String(fields[at]).split(':');
+    const queue = rest.join(':');
+    const counts = queues.get(queue) ?? noCounts();
+    counts[what as keyof Counts] = Number(fields[at + 1]);
+    queues.set(queue, counts);
+  }
+  return queues;
+}

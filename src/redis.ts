@@ -1,0 +1,1 @@
+export { type RedisOptions, redis } from './main/drivers/redis/index.js';
