@@ -1,0 +1,109 @@
+import { StoreError } from '../../../shared/errors.js';
+import type { Calls } from '../../../workers/sqlite-thread.js';
+import type {
+  Cells,
+  Claim,
+  Driver,
+  Duplicate,
+  Outlook,
+  Park,
+  Records,
+  Refusal,
+  Report,
+  Settlement,
+  Traits,
+} from '../driver.js';
+import type { NewJob, StoredJob } from '../stored-job.js';
+import { toAddRow, toJob, toReportRow, toSettleRow } from './rows.js';
+import { type Arguments, Thread } from './thread.js';
+
+/** A job is read as one JSON text, in which its data and result, escaped, must fit in a JavaScript string. */
+const MAX_BYTES = 64 * 2 ** 20;
+
+export class SqliteDriver implements Driver {
+  readonly traits: Traits;
+  #thread: Thread | undefined;
+
+  readonly records: Records = {
+    get: async (ids, options) => (await this.#call('get', ids, options?.brief ?? false)).map(toJob),
+    list: async (query) => {
+      const { rows, cursor } = await this.#call('list', query);
+      return { jobs: rows.map(toJob), cursor };
+    },
+    count: () => this.#call('count'),
+    cancel: async (ids) => (await this.#call('cancel', ids)).map(toJob),
+    revive: (ids) => this.#call('revive', ids),
+    remove: (ids) => this.#call('remove', ids),
+    trim: (bound) => this.#call('trim', bound),
+  };
+
+  readonly cells: Cells = {
+    read: (which) => this.#call('read', which),
+    swap: (changes) => this.#call('swap', changes),
+  };
+
+  constructor(
+    private readonly path: string,
+    pollEvery: number,
+  ) {
+    this.traits = {
+      label: `sqlite:${path}`,
+      durable: true,
+      maxBytes: MAX_BYTES,
+      pollEvery,
+      transactions: false,
+    };
+  }
+
+  async open(): Promise<void> {
+    this.#thread ??= new Thread(this.path);
+    try {
+      // The thread opens the file for its first call.
+      await this.#call('read', []);
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    const thread = this.#thread;
+    this.#thread = undefined;
+    await thread?.close();
+  }
+
+  async add(jobs: readonly NewJob[]): Promise<Duplicate[]> {
+    return this.#call('add', jobs.map(toAddRow));
+  }
+
+  async claim({ queue, names, count, caps, lease }: Claim): Promise<StoredJob[]> {
+    return (await this.#call('claim', { queue, names, count, caps, lease })).map(toJob);
+  }
+
+  async extend(reports: readonly Report[], lease: number): Promise<string[]> {
+    const lost = await this.#call('extend', reports.map(toReportRow), lease);
+    return lost.map((index) => (reports[index] as Report).job.id);
+  }
+
+  async settle(settlements: readonly Settlement[], parks: readonly Park[]): Promise<Refusal[]> {
+    const refused = await this.#call('settle', settlements.map(toSettleRow), parks);
+    return refused.map(([index, reason]) => ({ id: (settlements[index] as Settlement).job.id, reason }));
+  }
+
+  async poll(): Promise<Outlook> {
+    const outlook = await this.#call('outlook');
+    if (outlook.dueIn > 0) return outlook;
+    const [, caughtUp] = await Promise.all([this.#call('catchUp'), this.#call('outlook')]);
+    return caughtUp;
+  }
+
+  async #call<Name extends keyof Calls>(
+    name: Name,
+    ...args: Arguments<Name>
+  ): Promise<ReturnType<Calls[Name]>> {
+    if (!this.#thread)
+      throw new StoreError(`The SQLite file ${this.path} is not open.`, { transient: false });
+    if (this.#thread.ended) this.#thread = new Thread(this.path);
+    return this.#thread.call(name, args);
+  }
+}

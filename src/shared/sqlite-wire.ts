@@ -1,0 +1,46 @@
+// What crosses between the SQLite driver and its thread. Jobs travel as rows of plain values, which are
+// copied several times faster than objects.
+
+export type AddRow = [
+  id: string,
+  name: string,
+  queue: string,
+  state: string,
+  priority: number,
+  group: string,
+  key: string,
+  parent: string,
+  addedAt: number,
+  options: string,
+  data: string,
+  delay: number,
+  children: number,
+  rerun: boolean,
+];
+
+export type ReportRow = [position: number, token: string, startedAt: number, trail: string | null];
+
+export type SettleRow = [
+  position: number,
+  token: string,
+  state: string,
+  discard: boolean,
+  delay: number,
+  group: string,
+  attempts: number,
+  startedAt: number,
+  finishedAt: number,
+  result: string,
+  error: string,
+  trail: string,
+];
+
+/** A stored job as a JSON array, which SQLite writes itself. */
+export type JobRow = string;
+
+/** The columns in a `JobRow`, in order. */
+export const JOB_COLUMNS = `id, name, queue, job_group, priority, job_key, parent, data, options, added_at,
+  state, position, due_at, token, lost, attempts, started_at, finished_at, result, error, trail`;
+
+/** What a call came to. Errors travel as values, since Comlink would drop their code. */
+export type Reply<T> = { readonly value: T } | { readonly code: string; readonly message: string };

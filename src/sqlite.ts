@@ -1,0 +1,1 @@
+export { type SqliteOptions, sqlite } from './main/drivers/sqlite/index.js';

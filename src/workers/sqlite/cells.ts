@@ -1,0 +1,34 @@
+import type { CellChange } from '../../main/drivers/driver.js';
+import type { Change } from './change.js';
+
+const LIVE = '(expires_at IS NULL OR expires_at > ?)';
+
+const BY_KEYS = `SELECT key, value FROM threadmill_cells WHERE ${LIVE} AND key IN (SELECT value FROM json_each(?))`;
+
+// No UTF-8 holds the byte FF, so this range is exactly the keys that start with the prefix.
+const BY_PREFIX = `SELECT key, value FROM threadmill_cells WHERE ${LIVE} AND key >= @prefix AND key < @prefix || x'ff'`;
+
+const VALUE = `SELECT value FROM threadmill_cells WHERE ${LIVE} AND key = ?`;
+
+const WRITE = `
+  INSERT INTO threadmill_cells (key, expires_at, value) VALUES (?, ?, ?)
+  ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at, value = excluded.value`;
+
+export function read({ db, time }: Change, which: readonly string[] | { prefix: string }) {
+  const rows =
+    'prefix' in which
+      ? db.all<[string, string]>(BY_PREFIX, time, which)
+      : db.all<[string, string]>(BY_KEYS, time, JSON.stringify(which));
+  return { now: time, values: new Map(rows) };
+}
+
+export function swap({ db, time }: Change, changes: readonly CellChange[]): boolean {
+  for (const { key, expect } of changes) {
+    if (expect !== undefined && expect !== (db.get(VALUE, time, key) ?? null)) return false;
+  }
+  for (const { key, value, ttl } of changes) {
+    if (value === null) db.run('DELETE FROM threadmill_cells WHERE key = ?', key);
+    else db.run(WRITE, key, ttl === undefined ? null : time + Math.ceil(ttl), value);
+  }
+  return true;
+}

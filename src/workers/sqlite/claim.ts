@@ -1,0 +1,63 @@
+import { randomUUID } from 'node:crypto';
+import type { Claim } from '../../main/drivers/driver.js';
+import { JOB_COLUMNS, type JobRow } from '../../shared/sqlite-wire.js';
+import type { Change } from './change.js';
+import { type Connection, LIMIT } from './connection.js';
+import { IS_OPEN } from './schema.js';
+
+type Candidate = [priority: number, position: number, group: string, name: string];
+
+const IN_LINE = `
+  SELECT priority, position FROM threadmill_jobs INDEXED BY threadmill_waiting
+  WHERE state = 'waiting' AND queue = ? AND name = ? AND job_group = ?
+  ORDER BY priority DESC, position ${LIMIT}`;
+
+const OPEN_GROUPS = `
+  SELECT priority, position, job_group, name FROM threadmill_groups INDEXED BY threadmill_open
+  WHERE ${IS_OPEN} AND queue = ? AND name = ?
+  ORDER BY priority DESC, position ${LIMIT}`;
+
+const LEASE = `
+  UPDATE threadmill_jobs SET state = 'claimed', token = ?, lease_until = ?
+  WHERE position IN (SELECT value FROM json_each(?))`;
+
+/** Takes a JSON list of positions, and keeps its order. */
+export const JOBS_AT = `
+  SELECT json_array(${JOB_COLUMNS})
+  FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN threadmill_jobs ON position = wanted`;
+
+const byStart = (a: Candidate, b: Candidate): number => b[0] - a[0] || a[1] - b[1];
+
+export function claim(change: Change, request: Claim): JobRow[] {
+  const { db, time } = change;
+  const chosen = choose(db, request);
+  if (chosen.length === 0) return [];
+  for (const [, , group, name] of chosen) change.claimed(request.queue, name, group);
+  const positions = JSON.stringify(chosen.map(([, position]) => position));
+  db.run(LEASE, randomUUID().slice(-12), time + Math.ceil(request.lease), positions);
+  return db.all(JOBS_AT, positions);
+}
+
+/** Merges the lines that may be claimed from, reading of each only what could still make the cut. */
+function choose(db: Connection, { queue, names, count, caps }: Claim): Candidate[] {
+  let chosen: Candidate[] = [];
+  const merge = (name: string, group: string, most: number): void => {
+    for (const [priority, position] of db.all<[number, number]>(IN_LINE, queue, name, group, most)) {
+      chosen.push([priority, position, group, name]);
+    }
+    chosen = chosen.sort(byStart).slice(0, count);
+  };
+  const heads: Candidate[] = [];
+  for (const name of names) {
+    merge(name, '', count);
+    if (caps.get(name) !== 0) heads.push(...db.all<Candidate>(OPEN_GROUPS, queue, name, count));
+  }
+  let ahead = 0;
+  for (const head of heads.sort(byStart)) {
+    while (ahead < chosen.length && byStart(chosen[ahead] as Candidate, head) < 0) ahead++;
+    if (ahead === count) break;
+    const [, , group, name] = head;
+    merge(name, group, Math.min(count - ahead, caps.get(name) ?? count));
+  }
+  return chosen;
+}

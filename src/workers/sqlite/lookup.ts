@@ -1,0 +1,104 @@
+import type { Counts, Query } from '../../main/drivers/driver.js';
+import type { StoredState } from '../../main/drivers/stored-job.js';
+import { JOB_COLUMNS, type JobRow } from '../../shared/sqlite-wire.js';
+import { HOLDER } from './add.js';
+import type { Change } from './change.js';
+import { JOBS_AT } from './claim.js';
+import { type Connection, LIMIT } from './connection.js';
+
+const byIds = (columns: string): string =>
+  `SELECT json_array(${columns}) FROM threadmill_jobs WHERE id IN (SELECT value FROM json_each(?))`;
+
+const WHOLE = byIds(JOB_COLUMNS);
+const WITHOUT_BULK = byIds(JOB_COLUMNS.replace(/\b(data|trail)\b/g, "''"));
+
+export const get = ({ db }: Change, ids: readonly string[], brief: boolean): JobRow[] =>
+  db.all(brief ? WITHOUT_BULK : WHOLE, JSON.stringify(ids));
+
+const MATCHES = `
+  (@queue IS NULL OR queue = @queue) AND (@name IS NULL OR name = @name)
+  AND (@states IS NULL OR state IN (SELECT value FROM json_each(@states)))`;
+
+const KEYED = `
+  SELECT position FROM threadmill_jobs WHERE id = ? AND (@parent IS NULL OR parent = @parent) AND ${MATCHES}`;
+
+const CHILDREN = `
+  SELECT position FROM threadmill_jobs INDEXED BY threadmill_children
+  WHERE parent <> '' AND parent = @parent AND position < ? AND ${MATCHES} ORDER BY position DESC ${LIMIT}`;
+
+const LINES = `SELECT state, queue, name FROM threadmill_counts WHERE jobs > 0 AND ${MATCHES}`;
+
+// The plus keeps SQLite from planning again for each state, in the hope of using a partial index.
+const NEWEST = `
+  SELECT position FROM threadmill_jobs INDEXED BY threadmill_by_state
+  WHERE state = +? AND queue = ? AND name = ? AND position > ? AND position < ? ORDER BY position DESC ${LIMIT}`;
+
+export function list({ db }: Change, query: Query): { rows: JobRow[]; cursor: string | undefined } {
+  const positions = newest(db, query, query.limit + 1);
+  const page = positions.slice(0, query.limit);
+  const cursor = positions.length > page.length ? String(page.at(-1)) : undefined;
+  return { rows: db.all(JOBS_AT, JSON.stringify(page)), cursor };
+}
+
+function newest(
+  db: Connection,
+  { states, queue, name, key, parent, cursor }: Query,
+  count: number,
+): number[] {
+  const filter = { states: states ? JSON.stringify(states) : null, queue, name, parent };
+  const before = Number(cursor ?? Infinity);
+  if (key !== undefined) return db.all(KEYED, db.get(HOLDER, name, key), filter);
+  if (parent !== undefined) return db.all(CHILDREN, before, count, filter);
+  // The counts say which states, queues and names have jobs, so no job that fails the filter is ever read.
+  let positions: number[] = [];
+  for (const line of db.all<string[]>(LINES, filter)) {
+    const more = db.all<number>(NEWEST, ...line, positions[count - 1] ?? 0, before, count);
+    positions = positions
+      .concat(more)
+      .sort((a, b) => b - a)
+      .slice(0, count);
+  }
+  return positions;
+}
+
+const COUNTS =
+  'SELECT queue, state, sum(jobs), sum(entered), sum(added) FROM threadmill_counts GROUP BY 2, 1';
+
+const OLDEST_WAITING = `
+  SELECT job.queue, iif(due_at > 0, due_at, added_at) FROM (
+    SELECT min((
+      SELECT min(position) FROM threadmill_jobs INDEXED BY threadmill_by_state
+      WHERE state = 'waiting' AND queue = line.queue AND name = line.name
+    )) AS lowest FROM threadmill_counts AS line WHERE state = 'waiting' AND jobs > 0 GROUP BY queue
+  ) CROSS JOIN threadmill_jobs AS job ON position = lowest`;
+
+const NO_JOBS: Counts = {
+  blocked: 0,
+  delayed: 0,
+  retrying: 0,
+  waiting: 0,
+  claimed: 0,
+  running: 0,
+  completed: 0,
+  failed: 0,
+  dead: 0,
+  cancelled: 0,
+  added: 0,
+  died: 0,
+  oldestWaiting: 0,
+};
+
+export function count({ db }: Change): Map<string, Counts> {
+  const queues = new Map<string, Counts>();
+  const oldest = new Map(db.all<[string, number]>(OLDEST_WAITING));
+  for (const [queue, state, jobs, entered, added] of db.all<[string, StoredState, number, number, number]>(
+    COUNTS,
+  )) {
+    const counts = queues.get(queue) ?? { ...NO_JOBS, oldestWaiting: oldest.get(queue) ?? 0 };
+    queues.set(queue, counts);
+    counts[state] = state === 'completed' || state === 'failed' || state === 'cancelled' ? entered : jobs;
+    counts.added += added;
+    if (state === 'dead') counts.died = entered;
+  }
+  return queues;
+}

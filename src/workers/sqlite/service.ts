@@ -1,0 +1,81 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type Sqlite from 'better-sqlite3';
+import type { Reply } from '../../shared/sqlite-wire.js';
+import { add } from './add.js';
+import { read, swap } from './cells.js';
+import { Change } from './change.js';
+import { claim } from './claim.js';
+import { Connection, codeOf } from './connection.js';
+import { count, get, list } from './lookup.js';
+import { catchUp, outlook } from './poll.js';
+import { cancel, remove, revive } from './records.js';
+import { extend, settle } from './settle.js';
+import { trim } from './trim.js';
+
+const READS = { outlook, get, list, count, read };
+const CALLS = { ...READS, add, claim, extend, settle, catchUp, cancel, revive, remove, trim, swap };
+
+export type Calls = typeof CALLS;
+
+interface Request {
+  readonly name: keyof Calls;
+  readonly args: readonly unknown[];
+  readonly reply: (reply: Reply<unknown>) => void;
+}
+
+const failure = (error: unknown): Reply<never> => ({
+  code: codeOf(error),
+  message: (error as Error).message,
+});
+
+/** What the thread offers the driver. Calls that arrive while it is busy share the next commit. */
+export class Service {
+  #Database: typeof Sqlite | undefined;
+  #db: Connection | undefined;
+  #waiting: Request[] = [];
+
+  constructor(private readonly path: string) {}
+
+  async load(): Promise<void> {
+    this.#Database = (await import('better-sqlite3')).default;
+    // The native part loads with the first database, and is what a failed install leaves out.
+    new this.#Database(':memory:').close();
+  }
+
+  call(name: keyof Calls, args: readonly unknown[]): Promise<Reply<unknown>> {
+    return new Promise((reply) => {
+      if (this.#waiting.push({ name, args, reply }) === 1)
+        setImmediate(() => this.#commit(this.#waiting.splice(0)));
+    });
+  }
+
+  /** Answers only after the calls before it have been answered. */
+  async close(): Promise<void> {
+    await nextTurn();
+    this.#db?.close();
+  }
+
+  #commit(requests: readonly Request[]): void {
+    try {
+      this.#db ??= new Connection(this.#Database as typeof Sqlite, this.path);
+      const db = this.#db;
+      const mode = requests.every(({ name }) => name in READS) ? 'DEFERRED' : 'IMMEDIATE';
+      const values = db.transact(mode, () => requests.map((request) => perform(db, request)));
+      for (const [index, { reply }] of requests.entries()) reply({ value: values[index] });
+    } catch (error) {
+      // One call's fault, such as data that does not fit on the disk, must not fail those beside it.
+      const alone = requests.length === 1 || codeOf(error).startsWith('SQLITE_BUSY');
+      for (const request of requests) {
+        if (alone) request.reply(failure(error));
+        else this.#commit([request]);
+      }
+    }
+  }
+}
+
+function perform(db: Connection, { name, args }: Request): unknown {
+  const change = new Change(db);
+  const value = (CALLS[name] as (change: Change, ...args: unknown[]) => unknown)(change, ...args);
+  change.finish();
+  return value;
+}

@@ -1,0 +1,103 @@
+import type { Park, Refusal } from '../../main/drivers/driver.js';
+import type { ReportRow, SettleRow } from '../../shared/sqlite-wire.js';
+import { BRIEF, type Brief, type Change, isFinal } from './change.js';
+import { park } from './groups.js';
+
+// A job has a token exactly while it is leased.
+
+const HELD = `SELECT ${BRIEF} FROM threadmill_jobs WHERE position = ? AND token = ? AND token <> ''`;
+
+const RENEW = 'UPDATE threadmill_jobs SET lease_until = ?, trail = coalesce(?, trail) WHERE position = ?';
+
+const START = `UPDATE threadmill_jobs SET state = 'running', started_at = ? WHERE position = ?`;
+
+/** Returns where in the call the reports stand whose token does not hold. */
+export function extend(change: Change, rows: readonly ReportRow[], lease: number): number[] {
+  const { db, time } = change;
+  const lost: number[] = [];
+  for (const [index, [position, token, startedAt, trail]] of rows.entries()) {
+    const job = db.get<Brief>(HELD, position, token);
+    if (!job) {
+      lost.push(index);
+      continue;
+    }
+    db.run(RENEW, time + Math.ceil(lease), trail, position);
+    if (startedAt <= 0) continue;
+    db.run(START, startedAt, position);
+    if (job[1] === 'claimed') change.moved(job, 'running');
+  }
+  return lost;
+}
+
+type Lease = [token: string, hasNextData: 0 | 1, dataBytes: number, ...Brief];
+
+// One JSON text is many times cheaper to hand to JavaScript than a row for each job.
+const LEASES = `
+  SELECT json_group_array(json_array(token, next_data IS NOT NULL, octet_length(data), ${BRIEF}))
+  FROM (SELECT value AS wanted FROM json_each(?)) LEFT JOIN threadmill_jobs ON position = wanted`;
+
+const SETTLE = `
+  UPDATE threadmill_jobs SET
+    state = ?, job_group = ?, attempts = ?, started_at = ?, finished_at = ?, result = ?, error = ?, trail = ?,
+    due_at = coalesce(?, due_at), token = '', lease_until = 0
+  WHERE position = ?`;
+
+const TAKE_NEXT_DATA = `
+  UPDATE threadmill_jobs SET data = iif(state = 'cancelled', data, next_data), next_data = NULL
+  WHERE position = ?`;
+
+export const DELETE = 'DELETE FROM threadmill_jobs WHERE position IN (SELECT value FROM json_each(?))';
+
+export function settle(
+  change: Change,
+  rows: readonly SettleRow[],
+  parks: readonly Park[],
+): [index: number, reason: Refusal['reason']][] {
+  const { db, time } = change;
+  const refusals: [number, Refusal['reason']][] = [];
+  const discarded: number[] = [];
+  const leases: Lease[] = JSON.parse(
+    db.get(LEASES, JSON.stringify(rows.map(([position]) => position))) ?? '',
+  );
+  const settled = new Set<number>();
+  for (const [index, row] of rows.entries()) {
+    const [
+      position,
+      token,
+      state,
+      discard,
+      delay,
+      group,
+      attempts,
+      startedAt,
+      finishedAt,
+      result,
+      error,
+      trail,
+    ] = row;
+    const [heldBy, hasNextData, dataBytes, ...job] = leases[index] as Lease;
+    const final = isFinal(state);
+    if (!heldBy || heldBy !== token || settled.has(position)) {
+      refusals.push([index, 'lost']);
+      continue;
+    }
+    if (hasNextData && final && state !== 'cancelled') {
+      refusals.push([index, 'rerun']);
+      continue;
+    }
+    settled.add(position);
+    if (final && discard) {
+      change.moved(job, state);
+      change.left(job, state);
+      discarded.push(position);
+      continue;
+    }
+    const dueAt = state === 'retrying' ? time + Math.ceil(delay) : null;
+    db.run(SETTLE, state, group, attempts, startedAt, finishedAt, result, error, trail, dueAt, position);
+    if (hasNextData) db.run(TAKE_NEXT_DATA, position);
+    change.moved(job, state, dataBytes + Buffer.byteLength(result) + Buffer.byteLength(trail), group);
+  }
+  if (discarded.length > 0) db.run(DELETE, JSON.stringify(discarded));
+  for (const each of parks) park(db, time, each);
+  return refusals;
+}

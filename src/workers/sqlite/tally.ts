@@ -1,0 +1,43 @@
+import type { Connection } from './connection.js';
+
+interface Change {
+  jobs: number;
+  bytes: number;
+  entered: number;
+  added: number;
+}
+
+const WRITE = `
+  INSERT INTO threadmill_counts (queue, name, state, jobs, bytes, entered, added) VALUES (?, ?, ?, ?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET
+    jobs = jobs + excluded.jobs, bytes = bytes + excluded.bytes,
+    entered = entered + excluded.entered, added = added + excluded.added`;
+
+/** Gathers changes to the counts, so that a thousand jobs cost a few writes. */
+export class Tally {
+  readonly #lines = new Map<string, { queue: string; name: string; states: Map<string, Change> }>();
+  #recent: { queue: string; name: string; states: Map<string, Change> } | undefined;
+
+  /** The change so far, to be added to. */
+  of(queue: string, name: string, state: string): Change {
+    if (this.#recent?.queue !== queue || this.#recent.name !== name) {
+      const key = `${queue}\0${name}`;
+      this.#recent = this.#lines.get(key) ?? { queue, name, states: new Map() };
+      this.#lines.set(key, this.#recent);
+    }
+    let change = this.#recent.states.get(state);
+    if (!change) {
+      change = { jobs: 0, bytes: 0, entered: 0, added: 0 };
+      this.#recent.states.set(state, change);
+    }
+    return change;
+  }
+
+  write(db: Connection): void {
+    for (const { queue, name, states } of this.#lines.values()) {
+      for (const [state, { jobs, bytes, entered, added }] of states) {
+        db.run(WRITE, queue, name, state, jobs, bytes, entered, added);
+      }
+    }
+  }
+}
