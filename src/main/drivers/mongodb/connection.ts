@@ -1,0 +1,101 @@
+import type { MongoClient, MongoError, ReadConcern } from 'mongodb';
+import { InvalidOptionError, StoreError, ThreadmillError } from '../../../shared/errors.js';
+import { answerWithin, NoAnswerError } from '../deadline.js';
+import { loadPeer } from '../peer.js';
+import { Store } from './store.js';
+
+const PATIENCE = 20_000;
+
+/** The server's codes for a lost peer, a shutdown, an election, a timeout and a write conflict. */
+const PASSING_CODES = new Set([
+  6, 7, 43, 50, 64, 89, 91, 112, 175, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436,
+]);
+const PASSING_NAMES = /Network|ServerSelection|PoolCleared|Timeout|WriteConcern/;
+
+export interface Place {
+  readonly source: string | MongoClient;
+  readonly database: string | undefined;
+  readonly prefix: string;
+}
+
+/** Lends the collections to one call at a time, bounds its wait and explains its failure. */
+export class Connection {
+  readonly label: string;
+  #client: MongoClient | undefined;
+  #store: Store | undefined;
+
+  constructor(private readonly place: Place) {
+    const { source } = place;
+    // A URL may list several hosts, which `URL` cannot parse.
+    const hosts =
+      typeof source === 'string'
+        ? /^[^/]*\/\/(?:.*@)?([^/?]*)/s.exec(source)?.[1]
+        : (source.options.srvHost ?? source.options.hosts.join());
+    this.label = `MongoDB at ${hosts}`;
+  }
+
+  get store(): Store {
+    if (this.#store) return this.#store;
+    throw new StoreError(`The connection to ${this.label} is closed.`, { transient: false });
+  }
+
+  async open(): Promise<void> {
+    const { source, database, prefix } = this.place;
+    const client = typeof source === 'string' ? await this.#create(source) : source;
+    this.#client = client;
+    // Whatever the client's defaults are, these are what the driver's promises rest on.
+    const db = client.db(database, {
+      writeConcern: { w: 'majority', journal: true },
+      readConcern: { level: 'local' } as ReadConcern,
+      readPreference: 'primary',
+      ignoreUndefined: true,
+    });
+    this.#store = new Store(db, prefix);
+    try {
+      await this.call((store) => client.connect().then(() => store.prepare(this.label)));
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    const client = this.#client;
+    this.#client = this.#store = undefined;
+    if (!client || client === this.place.source) return;
+    // A server that is away cannot be told goodbye, and there is nothing to be done about it.
+    await answerWithin(PATIENCE, client.close()).catch(() => {});
+  }
+
+  /** `jobs` is how many the call works on, each of which earns it more time. */
+  async call<T>(work: (store: Store) => Promise<T>, jobs = 0): Promise<T> {
+    try {
+      return await answerWithin(PATIENCE + jobs * 2, work(this.store));
+    } catch (error) {
+      if (error instanceof ThreadmillError) throw error;
+      const { name, message, code } = error as MongoError;
+      const transient =
+        error instanceof NoAnswerError ||
+        PASSING_NAMES.test(name) ||
+        PASSING_CODES.has(Number(code)) ||
+        // A bulk write reports a broken connection under its own name, and without a server's code.
+        (name === 'MongoBulkWriteError' && typeof code !== 'number');
+      throw new StoreError(`${this.label} failed: ${message.replace(/\.$/, '')}.`, { transient });
+    }
+  }
+
+  async #create(url: string): Promise<MongoClient> {
+    const { MongoClient } = await loadPeer('mongodb', import('mongodb'));
+    try {
+      const patience = { serverSelectionTimeoutMS: 5000, connectTimeoutMS: 10_000, socketTimeoutMS: 60_000 };
+      const unset = Object.entries(patience).filter(
+        ([option]) => !new RegExp(`[?&]${option}=`, 'i').test(url),
+      );
+      return new MongoClient(url, Object.fromEntries(unset));
+    } catch (error) {
+      // Some of the parser's messages quote the URL.
+      const cause = (error as Error).message.replaceAll(url, 'the URL').replace(/\.$/, '');
+      throw new InvalidOptionError(`The URL of ${this.label} is not valid: ${cause}.`);
+    }
+  }
+}

@@ -1,0 +1,111 @@
+import type { Counts } from '../driver.js';
+import { noCounts } from '../no-counts.js';
+import type { StoredState } from '../stored-job.js';
+import { LEASED } from './document.js';
+import { releaseParents } from './parents.js';
+import { type Store, UNJOURNALED } from './store.js';
+import { type Amounts, increase, type Tallied } from './tallies.js';
+
+/** Up to this many jobs are counted in the index, which no crash can make wrong. */
+const EXACT_UP_TO = 1000;
+
+const AUDIT_EVERY = 5 * 60_000;
+
+const ACTIVE: StoredState[] = ['retrying', 'waiting', ...LEASED];
+const STANDING = ['blocked', 'delayed', 'dead'] as const;
+
+type Census = Partial<Record<StoredState, number>>;
+
+const sum = (census: Census): number => Object.values(census).reduce((total, each) => total + each, 0);
+
+async function census(store: Store, queue: string, states: readonly StoredState[], limit = 2 ** 50) {
+  const rows = await store.jobs
+    .aggregate<{ _id: StoredState; jobs: number }>(
+      [
+        { $match: { queue, state: { $in: states } } },
+        { $limit: limit },
+        { $group: { _id: '$state', jobs: { $sum: 1 } } },
+      ],
+      { hint: 'byQueue' },
+    )
+    .toArray();
+  return Object.fromEntries(rows.map((row) => [row._id, row.jobs])) as Census;
+}
+
+async function countActive(store: Store, queue: string, tallied: Counts): Promise<Census> {
+  const active = await census(store, queue, ACTIVE, EXACT_UP_TO);
+  if (sum(active) < EXACT_UP_TO) return active;
+  const leased = await census(store, queue, LEASED);
+  const retrying = (await census(store, queue, ['retrying'], EXACT_UP_TO)).retrying ?? 0;
+  return {
+    ...leased,
+    retrying: retrying < EXACT_UP_TO ? retrying : Math.max(retrying, tallied.retrying),
+    waiting: Math.max(active.waiting ?? 0, tallied.waiting - sum(leased)),
+  };
+}
+
+async function countQueue(store: Store, queue: string, tallied: Counts): Promise<Counts> {
+  const [active, oldest, ...standing] = await Promise.all([
+    countActive(store, queue, tallied),
+    store.jobs.findOne(
+      { queue, state: 'waiting' },
+      { sort: { position: 1 }, projection: { addedAt: 1, dueAt: 1 }, hint: 'byQueue' },
+    ),
+    ...STANDING.map(async (state) => {
+      const exact = sum(await census(store, queue, [state], EXACT_UP_TO));
+      return { [state]: exact < EXACT_UP_TO ? exact : Math.max(exact, tallied[state]) };
+    }),
+  ]);
+  const oldestWaiting = Number(oldest?.dueAt ?? oldest?.addedAt ?? 0);
+  return Object.assign(tallied, { retrying: 0, waiting: 0, oldestWaiting }, active, ...standing);
+}
+
+async function countOnce(store: Store): Promise<Map<string, Counts>> {
+  const [names, tallies] = await Promise.all([store.jobs.distinct('queue'), store.tallies.find().toArray()]);
+  const queues = new Map(names.map((queue) => [queue, noCounts()]));
+  for (const { queue, amounts } of tallies) {
+    const counts = queues.get(queue) ?? noCounts();
+    for (const [field, amount] of Object.entries(amounts)) counts[field as Tallied] += amount;
+    queues.set(queue, counts);
+  }
+  await Promise.all([...queues].map(([queue, counts]) => countQueue(store, queue, counts)));
+  return queues;
+}
+
+export async function count(store: Store): Promise<Map<string, Counts>> {
+  const queues = await countOnce(store);
+  if ([...queues.values()].some((counts) => ACTIVE.some((state) => counts[state] > 0))) return queues;
+  // The reads are no snapshot, so work that passed from one job to another meanwhile could look like none.
+  await releaseParents(store);
+  return countOnce(store);
+}
+
+/** Folds in the tallies of transactions, and now and then recounts a queue to mend what a crash lost. */
+export async function audit(store: Store, now: number): Promise<void> {
+  const loose = await store.tallies.find({ revision: { $exists: false } }, { limit: 500 }).toArray();
+  await Promise.all(
+    loose.map(async ({ _id, queue, amounts }) => {
+      const { deletedCount } = await store.tallies.deleteOne({ _id }, UNJOURNALED);
+      if (deletedCount) await increase(store, queue, amounts);
+    }),
+  );
+
+  const overdue = { revision: { $exists: true }, auditedAt: { $not: { $gt: new Date(now - AUDIT_EVERY) } } };
+  const tally = await store.tallies.findOneAndUpdate(
+    overdue,
+    { $set: { auditedAt: new Date(now) } },
+    UNJOURNALED,
+  );
+  // A first visit only starts the clock.
+  if (!tally?.auditedAt) return;
+  const found = await census(store, tally.queue, [...ACTIVE, ...STANDING]);
+  if ((await store.tallies.countDocuments({ queue: tally.queue })) > 1) return;
+  const amounts: Amounts = { ...tally.amounts };
+  for (const state of ['retrying', ...STANDING] as const) amounts[state] = found[state] ?? 0;
+  amounts.waiting = (found.waiting ?? 0) + (found.claimed ?? 0) + (found.running ?? 0);
+  await store.tallies.updateOne(
+    { _id: tally._id, revision: tally.revision },
+    { $set: { amounts } },
+    UNJOURNALED,
+  );
+}

@@ -1,0 +1,113 @@
+import type { ClientSession, MongoClient } from 'mongodb';
+import { aName, check, isObject, shape } from '../../../shared/checks.js';
+import { InvalidOptionError } from '../../../shared/errors.js';
+import type { Driver } from '../driver.js';
+import { read, swap } from './cells.js';
+import { claim, extend } from './claim.js';
+import { Connection } from './connection.js';
+import { count } from './count.js';
+import { HintListener, sendHint } from './hints.js';
+import { add } from './intake.js';
+import { poll } from './poll.js';
+import { cancel, get, list, remove, revive } from './records.js';
+import { settle } from './settle.js';
+import { trim } from './trim.js';
+
+/** Where MongoDB is: give `url` or `client`. */
+export interface MongodbOptions {
+  /** `mongodb://user:password@host:port/database`, or `mongodb+srv://`. */
+  url?: string;
+  /** Your own client, which `tx` needs. It is left open when the mill closes. */
+  client?: MongoClient;
+  /** By default the one that the URL or the client names. */
+  database?: string;
+  /** Starts the name of each collection. By default `'threadmill'`. */
+  prefix?: string;
+}
+
+// The first two do not echo what they got, since it may hold a password.
+const readOptions = shape({
+  url(value, what) {
+    if (typeof value === 'string' && /^mongodb(\+srv)?:\/\//.test(value)) return value;
+    throw new InvalidOptionError(`${what} must look like mongodb://user:password@host:27017/database.`);
+  },
+  client(value, what) {
+    if (isObject(value) && 'startSession' in value && 'options' in value)
+      return value as unknown as MongoClient;
+    throw new InvalidOptionError(`${what} must be a MongoClient from the package "mongodb".`);
+  },
+  database: aName,
+  prefix: check(
+    'up to 64 letters, digits, "_" and "-"',
+    (value): value is string => typeof value === 'string' && /^[\w-]{1,64}$/.test(value),
+  ),
+});
+
+function sessionOf(tx: unknown, client: MongoClient | undefined): ClientSession {
+  const session = tx as ClientSession | null;
+  if (client && typeof session?.inTransaction === 'function' && session.inTransaction()) return session;
+  throw new InvalidOptionError(
+    'On MongoDB, "tx" must be a session with a transaction in progress, from the client given as mongodb({ client }).',
+  );
+}
+
+/** A driver that keeps jobs in MongoDB, standalone or a replica set. */
+export function mongodb(options: MongodbOptions): Driver {
+  const { url, client, database, prefix = 'threadmill' } = readOptions(options, 'The options of mongodb()');
+  const source = url ?? client;
+  if (!source || (url && client)) throw new InvalidOptionError('mongodb() needs either "url" or "client".');
+  const mongo = new Connection({ source, database, prefix });
+  let hints: HintListener | undefined;
+  // Swaps commit one at a time, so those of one process would only make each other start again.
+  let lastSwap: Promise<unknown> = Promise.resolve();
+
+  const send = (hint: string) => void mongo.call(async (store) => sendHint(store, hint)).catch(() => {});
+
+  return {
+    // A document holds 16 MB: data, next data or a result, and a trail.
+    traits: { label: mongo.label, durable: true, maxBytes: 4 * 2 ** 20, pollEvery: 1000, transactions: true },
+    open: () => mongo.open(),
+    async close() {
+      await Promise.all([hints?.stop(), mongo.close()]);
+    },
+    async add(jobs, { tx, hint }) {
+      if (tx !== undefined) return add(mongo.store, jobs, sessionOf(tx, client));
+      const duplicates = await mongo.call((store) => add(store, jobs), jobs.length);
+      if (hint !== undefined) send(hint);
+      return duplicates;
+    },
+    claim: (request) => mongo.call((store) => claim(store, request)),
+    extend: (reports, lease) => mongo.call((store) => extend(store, reports, lease), reports.length),
+    settle: (settlements, parks) =>
+      mongo.call((store) => settle(store, settlements, parks), settlements.length),
+    poll: () => mongo.call(poll),
+    channel: {
+      send,
+      listen: (listener) =>
+        mongo.call((store) => {
+          hints = new HintListener(store, listener);
+          return hints.start();
+        }),
+    },
+    records: {
+      get: (ids, options) => mongo.call((store) => get(store, ids, options?.brief)),
+      list: (query) => mongo.call((store) => list(store, query)),
+      count: () => mongo.call(count),
+      cancel: (ids) => mongo.call((store) => cancel(store, ids), ids.length),
+      revive: (ids) => mongo.call((store) => revive(store, ids), ids.length),
+      remove: (ids) => mongo.call((store) => remove(store, ids), ids.length),
+      trim: (bound) => mongo.call((store) => trim(store, bound)),
+    },
+    cells: {
+      read: (which) => mongo.call((store) => read(store, which)),
+      swap(changes) {
+        const previous = lastSwap;
+        const swapped = mongo.call((store) => previous.then(() => swap(store, changes)));
+        lastSwap = swapped.catch(() => {});
+        return swapped;
+      },
+    },
+  };
+}
+
+export const fromUrl = (url: string): Driver => mongodb({ url });

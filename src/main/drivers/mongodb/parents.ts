@@ -1,0 +1,47 @@
+import { UNFINISHED } from './document.js';
+import { type Store, UNJOURNALED } from './store.js';
+import { Tally } from './tallies.js';
+
+/**
+ * Makes blocked jobs `waiting` if none of their children is unfinished. There is no count to lose: the write
+ * that ends a child marks it with `mayRelease`, and the mark stays until some process has come through here.
+ * Resolves to whether there may be more to do.
+ */
+export async function releaseParents(store: Store, among?: readonly string[]): Promise<boolean> {
+  const limit = 5000;
+  const marked = await store.jobs
+    .find(
+      { mayRelease: { $exists: true, ...(among && { $in: among }) } },
+      { projection: { mayRelease: 1, finishedAt: 1 }, hint: 'mayRelease', limit },
+    )
+    .toArray();
+  if (marked.length === 0) return false;
+
+  const tally = new Tally();
+  const parents = new Set(marked.map((job) => job.mayRelease));
+  await Promise.all(
+    [...parents].map(async (parent) => {
+      const unfinished = { parent: { $eq: parent, $exists: true }, state: { $in: UNFINISHED } };
+      if (await store.jobs.findOne(unfinished, { projection: { _id: 1 }, hint: 'children' })) return;
+      const released = await store.jobs.findOneAndUpdate(
+        { _id: parent, state: 'blocked' },
+        { $set: { state: 'waiting' } },
+        { projection: { queue: 1 } },
+      );
+      if (released) tally.move(released.queue, 'blocked', 'waiting');
+    }),
+  );
+  await tally.save(store);
+
+  // A job that has ended again since it was read, after being revived, keeps its new mark.
+  const latest = new Date(Math.max(...marked.map((job) => Number(job.finishedAt ?? 0))));
+  const seen = { _id: { $in: marked.map((job) => job._id) }, finishedAt: { $not: { $gt: latest } } };
+  await store.jobs.bulkWrite(
+    [
+      { deleteMany: { filter: { ...seen, discard: true } } },
+      { updateMany: { filter: seen, update: { $unset: { mayRelease: true } } } },
+    ],
+    UNJOURNALED,
+  );
+  return marked.length === limit;
+}

@@ -1,0 +1,77 @@
+import type { Outlook } from '../driver.js';
+import { candidates } from './backlog.js';
+import { audit } from './count.js';
+import { REQUEUE } from './document.js';
+import { recoverIntake } from './intake.js';
+import { releaseParents } from './parents.js';
+import type { Store } from './store.js';
+import { Tally } from './tallies.js';
+
+const STEP = 2000;
+
+export async function poll(store: Store): Promise<Outlook> {
+  const now = await store.now();
+  const behind = await Promise.all([
+    wake(store, now),
+    takeBackLeases(store, now),
+    recoverIntake(store, now).then(() => releaseParents(store)),
+    audit(store, now),
+  ]);
+  const [ready, job, park] = await Promise.all([
+    readyQueues(store, now),
+    store.jobs.findOne(
+      { wakeAt: { $exists: true } },
+      { sort: { wakeAt: 1 }, projection: { wakeAt: 1 }, hint: 'due' },
+    ),
+    store.parks.findOne({ until: { $gt: new Date(now) } }, { sort: { until: 1 } }),
+  ]);
+  const next = Math.min(Number(job?.wakeAt ?? Infinity), Number(park?.until ?? Infinity));
+  return { ready, dueIn: behind.includes(true) ? 0 : Math.max(next - now, 0) };
+}
+
+async function wake(store: Store, now: number): Promise<void> {
+  const due = { wakeAt: { $lte: new Date(now) } };
+  const jobs = await store.jobs
+    .find(due, { projection: { queue: 1, state: 1 }, hint: 'due', limit: STEP })
+    .toArray();
+  const tally = new Tally();
+  for (const queue of new Set(jobs.map((job) => job.queue))) {
+    for (const state of ['delayed', 'retrying'] as const) {
+      const ids = jobs.filter((job) => job.queue === queue && job.state === state).map((job) => job._id);
+      if (ids.length === 0) continue;
+      const { modifiedCount } = await store.jobs.updateMany(
+        { _id: { $in: ids }, state, ...due },
+        { $set: { state: 'waiting' }, $unset: { wakeAt: true } },
+        { hint: '_id_' },
+      );
+      tally.move(queue, state, 'waiting', modifiedCount);
+    }
+  }
+  await tally.save(store);
+}
+
+/** Resolves to whether there may be more. */
+async function takeBackLeases(store: Store, now: number): Promise<boolean> {
+  const ended = { leaseEnds: { $lte: new Date(now) } };
+  const jobs = await store.jobs
+    .find(ended, { projection: { _id: 1 }, hint: 'leases', limit: STEP })
+    .toArray();
+  if (jobs.length === 0) return false;
+  const lost = { $add: [{ $ifNull: ['$lost', 0] }, 1] };
+  await store.jobs.updateMany({ _id: { $in: jobs.map((job) => job._id) }, ...ended }, [
+    { $set: { ...REQUEUE, state: 'waiting', startedAt: '$$REMOVE', lost } },
+  ]);
+  return jobs.length === STEP;
+}
+
+async function readyQueues(store: Store, now: number): Promise<Outlook['ready']> {
+  const state = 'waiting';
+  const ready = await Promise.all(
+    (await store.jobs.distinct('queue', { state })).map(async (queue) => {
+      const names = await store.jobs.distinct('name', { state, queue });
+      const best = await candidates(store, { queue, names, count: 1, now, caps: new Map(), held: new Map() });
+      return best.map(({ priority }) => ({ queue, priority }));
+    }),
+  );
+  return ready.flat();
+}

@@ -1,0 +1,105 @@
+import type { Query } from '../driver.js';
+import { isFinal, STORED_STATES, type StoredJob } from '../stored-job.js';
+import { fromDocument, type JobDocument, type JobFilter, UNFINISHED, UNLEASE } from './document.js';
+import { releaseParents } from './parents.js';
+import { isDuplicateKey, type Store, slices } from './store.js';
+import { Tally } from './tallies.js';
+
+export async function get(store: Store, ids: readonly string[], brief = false): Promise<StoredJob[]> {
+  const projection = { nextData: 0, ...(brief && { data: 0, trail: 0 }) };
+  return (await store.jobs.find({ _id: { $in: ids } }, { projection }).toArray()).map(fromDocument);
+}
+
+export async function list(store: Store, query: Query) {
+  const { states = STORED_STATES, queue, name, key, parent, limit, cursor } = query;
+  const filter: JobFilter = {
+    state: { $in: states },
+    queue,
+    name,
+    parent,
+    heldKey: key,
+    position: cursor === undefined ? undefined : { $lt: Number(cursor) },
+  };
+  const hint = (key && 'keys') || (parent && 'children') || (name && !queue && 'byName') || 'byQueue';
+  // With every field before the position fixed, MongoDB merges up to 200 ranges of an index and sorts nothing.
+  const queues = hint === 'byQueue' && !queue ? [...slices(await store.jobs.distinct('queue'), 20)] : [];
+  const filters = queues.length > 0 ? queues.map((some) => ({ ...filter, queue: { $in: some } })) : [filter];
+  const pages = await Promise.all(
+    filters.map((each) =>
+      store.jobs.find(each, { sort: { position: -1 }, limit: limit + 1, hint }).toArray(),
+    ),
+  );
+  const found = pages.flat().sort((a, b) => b.position - a.position);
+  const jobs = found.slice(0, limit).map(fromDocument);
+  return { jobs, cursor: found.length > limit ? String(jobs.at(-1)?.position) : undefined };
+}
+
+/** Only a write to one document tells whether it was this call that changed it. */
+async function oneByOne<T>(ids: readonly string[], change: (id: string) => Promise<T | null>): Promise<T[]> {
+  const changed: T[] = [];
+  for (const some of slices([...new Set(ids)], 32)) {
+    for (const each of await Promise.all(some.map(change))) if (each) changed.push(each);
+  }
+  return changed;
+}
+
+export async function cancel(store: Store, ids: readonly string[]): Promise<StoredJob[]> {
+  const ending = { state: 'cancelled', finishedAt: new Date(await store.now()) } as const;
+  const size = { $sum: ['$data', '$result', '$trail'].map((text) => ({ $binarySize: text })) };
+  const before = await oneByOne(ids, (_id) =>
+    store.jobs.findOneAndUpdate({ _id, state: { $in: UNFINISHED } }, [
+      { $set: { ...ending, ...UNLEASE, shelf: 'history', size, mayRelease: '$parent' } },
+      { $unset: ['heldKey', 'wakeAt'] },
+    ]),
+  );
+  const tally = new Tally();
+  for (const { queue, state } of before) tally.move(queue, state, 'cancelled');
+  await tally.save(store);
+  const parents = [...new Set(before.flatMap((job) => job.parent ?? []))];
+  while (parents.length > 0 && (await releaseParents(store, parents)));
+  return before.map((job) => fromDocument({ ...job, ...ending, token: undefined }));
+}
+
+export async function revive(store: Store, ids: readonly string[]): Promise<string[]> {
+  const update = [
+    { $set: { state: 'waiting', heldKey: '$key' } },
+    { $unset: ['attempts', 'lost', 'startedAt', 'finishedAt', 'error', 'shelf', 'size'] },
+  ];
+  const revived = await oneByOne(ids, (_id) =>
+    store.jobs
+      .findOneAndUpdate({ _id, shelf: 'dead' }, update, { projection: { queue: 1 } })
+      .catch((error) => (isDuplicateKey(error) ? null : Promise.reject(error))),
+  );
+  const tally = new Tally();
+  for (const { queue } of revived) tally.move(queue, 'dead', 'waiting');
+  await tally.save(store);
+  return revived.map((job) => job._id);
+}
+
+export async function remove(store: Store, ids: readonly string[]): Promise<string[]> {
+  const projection = { queue: 1, state: 1, mayRelease: 1 };
+  const found = await store.jobs.find({ _id: { $in: ids } }, { projection }).toArray();
+  return erase(
+    store,
+    found.filter((job) => isFinal(job.state)),
+  );
+}
+
+/** Deletes jobs that were read as final, and resolves to their ids. */
+export async function erase(store: Store, jobs: JobDocument[]): Promise<string[]> {
+  const marks = jobs.flatMap((job) => job.mayRelease ?? []);
+  while (marks.length > 0 && (await releaseParents(store, marks)));
+
+  // History never changes again, whereas a dead letter may be revived at any moment.
+  const history = jobs.filter((job) => job.state !== 'dead').map((job) => job._id);
+  if (history.length > 0)
+    await store.jobs.deleteMany({ _id: { $in: history }, shelf: 'history' }, { hint: '_id_' });
+  const dead = await oneByOne(
+    jobs.filter((job) => job.state === 'dead').map((job) => job._id),
+    (_id) => store.jobs.findOneAndDelete({ _id, state: 'dead' }, { projection: { queue: 1 } }),
+  );
+  const tally = new Tally();
+  for (const { queue } of dead) tally.add(queue, 'dead', -1);
+  await tally.save(store);
+  return history.concat(dead.map((job) => job._id));
+}

@@ -1,0 +1,130 @@
+import type { AnyBulkWriteOperation } from 'mongodb';
+import { asText } from '../../../shared/codec/decode.js';
+import type { Park, Refusal, Settlement } from '../driver.js';
+import { isFinal } from '../stored-job.js';
+import { parkId } from './backlog.js';
+import { leasesOf } from './claim.js';
+import { dateOf, type JobDocument, REQUEUE, shelfOf } from './document.js';
+import { releaseParents } from './parents.js';
+import type { Store } from './store.js';
+import { Tally } from './tallies.js';
+
+type Write = AnyBulkWriteOperation<JobDocument>;
+
+const NO_NEXT_DATA = { nextData: { $exists: false } };
+
+const yieldsToRerun = ({ state }: Settlement): boolean => isFinal(state) && state !== 'cancelled';
+
+/** A child is deleted later, since it has to carry its mark until its parent was looked at. */
+const deletesNow = (each: Settlement): boolean => yieldsToRerun(each) && each.discard && !each.job.parent;
+
+export async function settle(store: Store, settlements: readonly Settlement[], parks: readonly Park[]) {
+  const needsClock = parks.length > 0 || settlements.some(({ state }) => state === 'retrying');
+  const now = needsClock ? await store.now() : 0;
+  // Parks come first, or a job that was handed back because of one could be claimed again at once.
+  if (parks.length > 0) await park(store, parks, now);
+
+  // A bulk write says how many filters matched but not which, so the leases are read before it.
+  const refusals: Refusal[] = [];
+  let held = await stillHeld(store, settlements, refusals, false);
+  if (held.length === 0) return refusals;
+  const { matchedCount, deletedCount } = await store.jobs.bulkWrite(writes(held, now), { ordered: false });
+  if (matchedCount + deletedCount < held.length) held = await stillHeld(store, held, refusals, true);
+
+  const tally = new Tally();
+  for (const { job, state, discard } of held) {
+    tally.move(job.queue, 'claimed', state);
+    if (state === 'dead' && discard) tally.add(job.queue, 'dead', -1);
+  }
+  await tally.save(store);
+  const marks = new Set(held.flatMap((each) => markOf(each) ?? []));
+  while (marks.size > 0 && (await releaseParents(store, [...marks])));
+  return refusals;
+}
+
+/** Adds to `refusals`, and resolves to the other settlements. */
+async function stillHeld(store: Store, all: readonly Settlement[], refusals: Refusal[], written: boolean) {
+  const leases = await leasesOf(
+    store,
+    all.map((each) => each.job),
+  );
+  return all.filter((each) => {
+    const { id, token } = each.job;
+    const lease = leases.get(id);
+    if (written && (lease ? lease.settledBy === token : each.discard)) return true;
+    if (lease?.token !== token) refusals.push({ id, reason: 'lost' });
+    else if (lease.hasNextData && yieldsToRerun(each)) refusals.push({ id, reason: 'rerun' });
+    else return true;
+    return false;
+  });
+}
+
+function markOf(settlement: Settlement): string | undefined {
+  const { job, state, discard } = settlement;
+  if (!isFinal(state) || deletesNow(settlement)) return undefined;
+  return job.parent || (discard ? job.id : undefined);
+}
+
+function writes(settlements: Settlement[], now: number): Write[] {
+  const deletions = new Map<string, string[]>();
+  const list: Write[] = [];
+  for (const settlement of settlements) {
+    const { id, token } = settlement.job;
+    if (deletesNow(settlement)) {
+      if (!deletions.get(token)?.push(id)) deletions.set(token, [id]);
+      continue;
+    }
+    const filter = { _id: id, token, ...(yieldsToRerun(settlement) && NO_NEXT_DATA) };
+    list.push({ updateOne: { filter, update: update(settlement, now) } });
+  }
+  for (const [token, ids] of deletions) {
+    list.push({ deleteMany: { filter: { _id: { $in: ids }, token, ...NO_NEXT_DATA }, hint: '_id_' } });
+  }
+  return list;
+}
+
+function update(settlement: Settlement, now: number) {
+  const { job, state, trail } = settlement;
+  const result = asText(settlement.result);
+  const fields = {
+    state,
+    group: settlement.group,
+    attempts: settlement.attempts,
+    startedAt: dateOf(settlement.startedAt),
+    finishedAt: dateOf(settlement.finishedAt),
+    result: result || undefined,
+    error: settlement.error || undefined,
+    trail: trail || undefined,
+    settledBy: job.token,
+  };
+  const absent = Object.entries(fields).flatMap(([field, value]) => (value === undefined ? field : []));
+  if (!isFinal(state)) {
+    const dueAt = new Date(now + Math.ceil(settlement.delay));
+    const set = { ...fields, ...(state === 'retrying' && { dueAt, wakeAt: dueAt }) };
+    // In a pipeline, text that starts with "$" would be read as a field.
+    const steps = [{ $replaceWith: { $mergeObjects: ['$$ROOT', { $literal: set }] } }, { $set: REQUEUE }];
+    return absent.length > 0 ? [...steps, { $unset: absent }] : steps;
+  }
+  const size = Buffer.byteLength(asText(job.data)) + Buffer.byteLength(result) + Buffer.byteLength(trail);
+  const unset = [...absent, 'token', 'leaseEnds', 'nextData', 'heldKey'];
+  return {
+    $set: {
+      ...fields,
+      mayRelease: markOf(settlement),
+      ...(settlement.discard ? { discard: true as const } : { shelf: shelfOf(state), size }),
+    },
+    $unset: Object.fromEntries(unset.map((field) => [field, true as const])),
+  };
+}
+
+async function park(store: Store, parks: readonly Park[], now: number): Promise<void> {
+  await store.parks.bulkWrite(
+    parks.map(({ queue, group, duration }) => ({
+      updateOne: {
+        filter: { _id: parkId(queue, group) },
+        update: { $set: { until: new Date(duration > 0 ? now + Math.ceil(duration) : 0) } },
+        upsert: true,
+      },
+    })),
+  );
+}

@@ -1,0 +1,1 @@
+export { type MongodbOptions, mongodb } from './main/drivers/mongodb/index.js';
