@@ -1,0 +1,34 @@
+import { MongoClient } from 'mongodb';
+import { mongodb } from 'threadmill/mongodb';
+import { casesFor } from 'threadmill/testing';
+import { afterAll, beforeAll, describe, test } from 'vitest';
+import { startMongodb } from '../../support/mongodb.ts';
+import { findProgram } from '../../support/programs.ts';
+
+const installed = findProgram('mongod', 'MongoDB conformance');
+
+describe.runIf(installed).each([
+  { on: 'a standalone server', replicaSet: false },
+  { on: 'a replica set', replicaSet: true },
+])('on $on', ({ replicaSet }) => {
+  let server: Awaited<ReturnType<typeof startMongodb>>;
+  let client: MongoClient;
+  beforeAll(async () => {
+    server = await startMongodb({ replicaSet });
+    client = new MongoClient(server.url);
+  });
+  afterAll(async () => {
+    await client.close();
+    await server.stop();
+  });
+
+  // Emptying the collections takes far less time than building new ones with their indexes.
+  async function emptyStore() {
+    const names = ['jobs', 'intake', 'tallies', 'parks', 'cells', 'meta'];
+    await Promise.all(names.map((name) => client.db().collection(`threadmill.${name}`).deleteMany()));
+  }
+
+  for (const { name, run } of casesFor(mongodb({ url: 'mongodb://127.0.0.1' }))) {
+    test(name, () => emptyStore().then(() => run(() => mongodb({ url: server.url }))));
+  }
+});
