@@ -1,15 +1,11 @@
 import { postgres } from 'threadmill/postgres';
 import { casesFor } from 'threadmill/testing';
-import { afterAll, beforeAll, describe, test } from 'vitest';
-import { findPostgres, startPostgres } from '../../support/postgres.js';
+import { describe, test } from 'vitest';
+import { serverFor } from './server.js';
 
-describe.skipIf(!findPostgres('PostgreSQL conformance'))('PostgreSQL', () => {
-  let server;
-  beforeAll(async () => {
-    server = await startPostgres({ fsync: 'off' });
-  });
-  afterAll(() => server?.stop());
+const server = await serverFor('PostgreSQL conformance');
 
+describe.skipIf(!server)('PostgreSQL', () => {
   for (const { name, run } of casesFor(postgres({ url: 'postgres://' }))) {
     test(name, () => run((schema) => postgres({ url: server.url, schema })));
   }

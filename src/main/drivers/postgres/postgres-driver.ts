@@ -18,7 +18,7 @@ import { sqlState, UNIQUE_VIOLATION } from './failure.js';
 import { migrate } from './migrate.js';
 import type { Settings } from './options.js';
 import { PostgresRecords } from './records.js';
-import { asInteger, fromNewJob, fromReport, fromSettlement, positionsOf, toJob } from './rows.js';
+import { asInteger, fromNewJob, fromReport, fromSettlement, positionsOf, runsOf, toJob } from './rows.js';
 import { Upkeep } from './upkeep.js';
 
 /** Data travels escaped inside JSON, in a string that V8 limits to 512 MB. */
@@ -85,8 +85,9 @@ export class PostgresDriver implements Driver {
   async claim({ queue, names, count, caps, lease }: Claim): Promise<StoredJob[]> {
     const capsByName = names.map((name) => asInteger(caps.get(name) ?? count));
     const rows = await this.#database.call('claim', queue, names, capsByName, asInteger(count), lease);
+    const leaseId = Number(rows.shift()?.[0]);
     const jobs = rows.map((row) => toJob(row, queue));
-    this.#upkeep.claimed(jobs);
+    this.#upkeep.claimed(leaseId, jobs);
     return jobs.sort((a, b) => b.priority - a.priority || a.position - b.position);
   }
 
@@ -100,7 +101,7 @@ export class PostgresDriver implements Driver {
   async settle(settlements: readonly Settlement[], parks: readonly Park[]): Promise<Refusal[]> {
     let rest = settlements;
     if (parks.length === 0 && settlements.every(isPlainDiscard)) {
-      const rows = await this.#upkeep.write('discard_completed', positionsOf(settlements));
+      const rows = await this.#upkeep.write('discard_completed', ...runsOf(settlements), settlements.length);
       const left = new Set(rows.map(([position]) => Number(position)));
       rest = left.size === 0 ? [] : settlements.filter(({ job }) => left.has(job.position));
     }

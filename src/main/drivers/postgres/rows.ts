@@ -5,31 +5,48 @@ import type { Row } from './database.js';
 
 // On the way in, `|| undefined` leaves a field out of the JSON, and it is stored as NULL.
 
-/** Reads a `wire_job`. A claim leaves out the queue, which it was given, and the state. */
+type Rest = [
+  queue: string,
+  state: StoredState,
+  token: number,
+  key: string | null,
+  parent: string | null,
+  dueAt: number | null,
+  lost: number | null,
+  attempts: number | null,
+  startedAt: number | null,
+  finishedAt: number | null,
+  result: string | null,
+  error: string | null,
+  trail: string | null,
+];
+
+/** Reads a `wire_job`. One without `rest` is on its first lease, from the queue `claimedFrom`. */
 export function toJob(row: Row, claimedFrom = ''): StoredJob {
-  const state = (row[5] ?? 'claimed') as StoredState;
+  const rest = row[8] ? (JSON.parse(row[8]) as Rest) : undefined;
+  const state = rest?.[1] ?? 'claimed';
   return {
-    id: row[2] ?? '',
-    name: row[3] ?? '',
-    queue: row[4] ?? claimedFrom,
-    group: row[10] ?? '',
-    priority: Number(row[9]),
-    key: row[11] ?? '',
-    parent: row[12] ?? '',
-    data: row[7] ?? '',
-    options: row[8] ?? '',
-    addedAt: Number(row[6]),
+    id: row[1] ?? '',
+    name: row[2] ?? '',
+    queue: rest?.[0] ?? claimedFrom,
+    group: row[7] ?? '',
+    priority: Number(row[6]),
+    key: rest?.[3] ?? '',
+    parent: rest?.[4] ?? '',
+    data: row[4] ?? '',
+    options: row[5] ?? '',
+    addedAt: Number(row[3]),
     state,
     position: Number(row[0]),
-    dueAt: Number(row[13]),
-    token: state === 'claimed' || state === 'running' ? (row[1] ?? '') : '',
-    lost: Number(row[14]),
-    attempts: Number(row[15]),
-    startedAt: Number(row[16]),
-    finishedAt: Number(row[17]),
-    result: row[18] ?? '',
-    error: row[19] ?? '',
-    trail: row[20] ?? '',
+    dueAt: rest?.[5] ?? 0,
+    token: state === 'claimed' || state === 'running' ? String(rest?.[2] ?? row[0]) : '',
+    lost: rest?.[6] ?? 0,
+    attempts: rest?.[7] ?? 0,
+    startedAt: rest?.[8] ?? 0,
+    finishedAt: rest?.[9] ?? 0,
+    result: rest?.[10] ?? '',
+    error: rest?.[11] ?? '',
+    trail: rest?.[12] ?? '',
   };
 }
 
@@ -77,6 +94,18 @@ export const fromReport = ({ job, startedAt, trail }: Report) => ({
 /** As an array literal, which `pg` would write with quotes and escapes for each number. */
 export const positionsOf = (entries: readonly { job: StoredJob }[]): string =>
   `{${entries.map(({ job }) => job.position).join()}}`;
+
+/** The first and the last of each run of consecutive positions, in ascending order, as array literals. */
+export function runsOf(entries: readonly { job: StoredJob }[]): string[] {
+  const firsts: number[] = [];
+  const lasts: number[] = [];
+  for (const position of entries.map(({ job }) => job.position).sort((a, b) => a - b)) {
+    if (position - 1 === lasts.at(-1)) lasts.pop();
+    else firsts.push(position);
+    lasts.push(position);
+  }
+  return [`{${firsts.join()}}`, `{${lasts.join()}}`];
+}
 
 /** The largest `integer`, which stands in for any larger count. */
 export const asInteger = (count: number): number => Math.min(Math.floor(count), 2 ** 31 - 1);

@@ -19,7 +19,8 @@ interface Lease {
  */
 export class Upkeep {
   readonly #leases = new Map<number, Lease>();
-  readonly #vacuuming = new Set<string>();
+  /** The tables that are being vacuumed or resting, each with a way to stop waiting for its vacuum. */
+  readonly #vacuuming = new Map<string, () => void>();
   readonly #spent: number[] = [];
   #timer: NodeJS.Timeout | undefined;
   #tidying: Promise<void> | undefined;
@@ -28,13 +29,9 @@ export class Upkeep {
 
   constructor(private readonly database: Database) {}
 
-  claimed(jobs: readonly StoredJob[]): void {
-    const lease = { id: Infinity, held: jobs.length };
-    for (const job of jobs) {
-      const token = Number(job.token);
-      lease.id = Math.min(lease.id, token);
-      this.#leases.set(token, lease);
-    }
+  claimed(id: number, jobs: readonly StoredJob[]): void {
+    const lease = { id, held: jobs.length };
+    for (const job of jobs) this.#leases.set(Number(job.token), lease);
   }
 
   /** The server has confirmed that the job is settled, lost, or has a lease of its own. */
@@ -69,6 +66,7 @@ export class Upkeep {
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#timer);
+    for (const abandon of this.#vacuuming.values()) abandon();
     await this.#tidying;
   }
 
@@ -84,11 +82,14 @@ export class Upkeep {
 
   async #vacuum(table: string): Promise<void> {
     if (this.#closed || this.#vacuuming.has(table)) return;
-    this.#vacuuming.add(table);
+    const abandoned = new Promise<never>((_, reject) => this.#vacuuming.set(table, reject));
+    abandoned.catch(ignore);
     // Truncating would wait for a lock that a busy table never gives.
     const vacuum = `VACUUM (SKIP_LOCKED, TRUNCATE false) ${this.database.quotedSchema}.${table}`;
     const start = performance.now();
-    await this.database.session((query) => query(vacuum), VACUUM_TIMEOUT).catch(ignore);
+    await this.database
+      .session((query) => Promise.race([query(vacuum), abandoned]), VACUUM_TIMEOUT)
+      .catch(ignore);
     // Dead rows that an old snapshot needs will stay, and the rest keeps trying again from taking over.
     setTimeout(() => this.#vacuuming.delete(table), REST * (performance.now() - start)).unref();
   }

@@ -1,4 +1,4 @@
-import { ENTRY, holderOf, jobNamed, TICKET } from './basics.js';
+import { ENTRY, holderOf, issueTickets, jobNamed, TICKET } from './basics.js';
 
 const insert = (source: string): string => `
   INSERT INTO jobs (position, token, id, name, queue, state, priority, added_at, data, options, due_at,
@@ -20,12 +20,11 @@ CREATE TYPE new_job AS (
 
 -- For jobs that are not expected to be duplicates. If one is, the call fails as a whole.
 CREATE FUNCTION add_fresh(batch json, hint text) RETURNS void ${ENTRY} AS $$
-DECLARE
-  waiting bigint[];
 BEGIN
-  WITH added AS (${insert(`FROM ${NUMBERED} n`)} RETURNING position, state)
-  SELECT array_agg(position) INTO waiting FROM added WHERE state = 'waiting';
-  PERFORM line_up(waiting);
+  WITH added AS (
+    ${insert(`FROM ${NUMBERED} n`)}
+    RETURNING position, queue, name, state, priority, limit_group
+  ), ${issueTickets(`added WHERE state = 'waiting'`)};
   IF hint IS NOT NULL THEN PERFORM pg_notify(current_schema, hint); END IF;
 END $$;
 
@@ -54,6 +53,7 @@ DECLARE
   held bigint;
   waiting bigint[] := '{}';
 BEGIN
+  -- A holder that appears after this is locked out of order. That rare deadlock is a transient failure.
   IF reruns THEN
     PERFORM lock_jobs(array_agg(h.position), array_agg(a.id))
     FROM json_populate_recordset(NULL::new_job, batch) a LEFT JOIN ${holderOf('a.name', 'a.key')} h ON true;

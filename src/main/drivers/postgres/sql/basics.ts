@@ -35,6 +35,17 @@ export const TICKET = `tickets t WHERE (t.queue, t.line, t.name, t.rank, t.posit
 export const CURRENT_STATE = `CASE
   WHEN j.state = 'waiting' AND NOT EXISTS (SELECT FROM ${TICKET} OFFSET 0) THEN 'claimed' ELSE j.state END`;
 
+/** The end of a WITH, which gives tickets to the jobs of `source`. */
+export const issueTickets = (source: string): string => `
+  issued AS (
+    INSERT INTO tickets SELECT rank_of(priority), position, queue, line_of(limit_group), name FROM ${source}
+    RETURNING *
+  ), counted AS (
+    INSERT INTO counts SELECT queue, name, 'tickets', count(*) FROM issued GROUP BY queue, name
+  )
+  INSERT INTO heads
+  SELECT DISTINCT ON (queue, line) * FROM issued WHERE line <> '' ORDER BY queue, line, rank, position`;
+
 export const BASICS = `
 CREATE FUNCTION to_time(ms float8) RETURNS timestamptz LANGUAGE sql IMMUTABLE AS
   'SELECT to_timestamp(ms / 1000)';
@@ -69,15 +80,7 @@ END $$;
 CREATE FUNCTION line_up(positions bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF cardinality(positions) > 0 THEN
-    WITH issued AS (
-      INSERT INTO tickets
-      SELECT rank_of(priority), position, queue, line_of(limit_group), name FROM jobs WHERE position = ANY (positions)
-      RETURNING *
-    ), counted AS (
-      INSERT INTO counts SELECT queue, name, 'tickets', count(*) FROM issued GROUP BY queue, name
-    )
-    INSERT INTO heads
-    SELECT DISTINCT ON (queue, line) * FROM issued WHERE line <> '' ORDER BY queue, line, rank, position;
+    WITH ${issueTickets('jobs WHERE position = ANY (positions)')};
   END IF;
 END $$;
 

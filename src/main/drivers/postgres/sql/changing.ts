@@ -1,6 +1,6 @@
 import { ENTRY, FINAL, holderOf, jobNamed, TICKET } from './basics.js';
 import { SIZE } from './counts.js';
-import { wireColumns } from './wire.js';
+import { wireJob } from './wire.js';
 
 /** The most jobs that one trim deletes. */
 const STEP = 5000;
@@ -35,7 +35,7 @@ BEGIN
   )
   INSERT INTO counts SELECT queue, name, 'tickets', -count(*) FROM gone GROUP BY queue, name;
   PERFORM await_children(parents, -1);
-  RETURN QUERY SELECT ${wireColumns()} FROM jobs j WHERE j.position = ANY (positions);
+  RETURN QUERY SELECT ${wireJob('j.state')} FROM jobs j WHERE j.position = ANY (positions);
 END $$;
 
 CREATE FUNCTION revive_jobs(ids text[]) RETURNS SETOF text ${ENTRY} AS $$

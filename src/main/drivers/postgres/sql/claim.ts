@@ -1,6 +1,6 @@
 import { ENTRY } from './basics.js';
 import { firstHeads, firstTickets } from './lines.js';
-import { wireColumns } from './wire.js';
+import { WIRE_CLAIMED } from './wire.js';
 
 /** Deletes the tickets that `source` yields as `t`, and appends their positions to `taken`. */
 const take = (source: string): string => `
@@ -15,7 +15,7 @@ const lockFirst = (line: string, name: string, count: string): string =>
   `LATERAL ${firstTickets('of_queue', line, name, `LIMIT ${count} FOR UPDATE SKIP LOCKED`)} t`;
 
 export const CLAIM = `
--- Caps stand beside names. Queue and state are left out of the answer.
+-- Caps stand beside names. Returns the id of the lease in a row of its own, then the jobs.
 CREATE FUNCTION claim(of_queue text, names text[], caps integer[], wanted integer, lease float8)
 RETURNS SETOF wire_job ${ENTRY} AS $$
 DECLARE
@@ -25,6 +25,9 @@ DECLARE
   lines heads[];
   last heads;
   taken bigint[] := '{}';
+  receipt wire_job;
+  low bigint;
+  high bigint;
 BEGIN
   SELECT array_agg(n) FILTER (WHERE EXISTS (SELECT FROM ${firstTickets('of_queue', `''`, 'n', 'LIMIT 1')} t)),
     bool_or(EXISTS (SELECT FROM ${firstHeads('of_queue', 'n', '1')} h))
@@ -66,16 +69,17 @@ BEGIN
     ${take(`unnest(plain) n, ${lockFirst(`''`, 'n', 'wanted')} LIMIT wanted - cardinality(taken)`)};
   END IF;
 
-  -- A statement of its own, so that it sees data that was replaced just before the ticket was locked.
-  IF cardinality(taken) > 0 THEN
-    RETURN QUERY
-    WITH claimed AS (
-      SELECT ${wireColumns({ queue: 'NULL::text', state: 'NULL::text' })} FROM jobs j WHERE j.position = ANY (taken)
-    ), leased AS (
-      INSERT INTO leases
-      SELECT min(token), from_now(lease), array_agg(position), array_agg(token) FROM claimed HAVING count(*) > 0
-    )
-    SELECT * FROM claimed;
+  IF cardinality(taken) = 0 THEN RETURN; END IF;
+  INSERT INTO leases VALUES (nextval('numbers'), from_now(lease), taken) RETURNING id INTO receipt.position;
+  RETURN NEXT receipt;
+
+  -- In a statement of their own, the jobs have any data that was replaced just before the ticket was locked.
+  -- Jobs that were added together are read in one scan, without a descent of the index for each.
+  SELECT min(position), max(position) INTO low, high FROM (SELECT unnest(taken) AS position) t;
+  IF high - low + 1 = cardinality(taken) THEN
+    RETURN QUERY SELECT ${WIRE_CLAIMED} FROM jobs j WHERE j.position BETWEEN low AND high;
+  ELSE
+    RETURN QUERY SELECT ${WIRE_CLAIMED} FROM jobs j WHERE j.position = ANY (taken);
   END IF;
 END $$;
 `;

@@ -5,10 +5,12 @@ import { firstHeads, firstTickets } from './lines.js';
 /** The most jobs of each kind that one poll moves. */
 const STEP = 5000;
 
-/** The jobs `j` that are still held under the row `l` of `leases`. One with a lease of its own is not. */
-const held = (locking: string): string => `unnest(l.positions, l.tokens) h (position, token), LATERAL (
-  SELECT position FROM jobs WHERE position = h.position AND token = h.token AND lease_until IS NULL
-  OFFSET 0 ${locking}) j`;
+/**
+ * The jobs `j` that are still held under the row `l` of `leases`. Tokens and lease ids come from one
+ * sequence, so a job that has been settled since has a higher token. One that was extended has its own lease.
+ */
+const held = (locking: string): string => `unnest(l.positions) leased, LATERAL (
+  SELECT position FROM jobs WHERE position = leased AND state = 'waiting' AND token < l.id OFFSET 0 ${locking}) j`;
 
 /** A poll waits for no lock. What it has to skip is in other hands, or is left to the next poll. */
 export const POLL = `

@@ -1,6 +1,6 @@
 import { CURRENT_STATE, ENTRY, holderOf, jobAt, jobNamed } from './basics.js';
 import { TOTALS } from './counts.js';
-import { wireColumns } from './wire.js';
+import { wireJob } from './wire.js';
 
 const MATCHES = `(of_queue IS NULL OR j.queue = of_queue) AND (of_name IS NULL OR j.name = of_name)
   AND (states IS NULL OR ${CURRENT_STATE} = ANY (states))`;
@@ -8,7 +8,7 @@ const MATCHES = `(of_queue IS NULL OR j.queue = of_queue) AND (of_name IS NULL O
 export const READING = `
 CREATE FUNCTION get_jobs(ids text[], brief boolean) RETURNS SETOF wire_job STABLE ${ENTRY} AS $$
 BEGIN
-  RETURN QUERY SELECT ${wireColumns({ state: CURRENT_STATE, brief: 'brief' })}
+  RETURN QUERY SELECT ${wireJob(CURRENT_STATE, 'brief')}
   FROM (SELECT DISTINCT unnest(ids) AS id) wanted, ${jobNamed('wanted.id')} j;
 END $$;
 
@@ -43,7 +43,7 @@ BEGIN
         WHERE j.position < below AND ${MATCHES});
     END IF;
   END IF;
-  RETURN QUERY SELECT ${wireColumns({ state: CURRENT_STATE })}
+  RETURN QUERY SELECT ${wireJob(CURRENT_STATE)}
   FROM (SELECT DISTINCT unnest(page) AS position ORDER BY 1 DESC LIMIT most) p, ${jobAt('p.position')} j
   ORDER BY p.position DESC;
 END $$;

@@ -3,20 +3,22 @@ import { ENTRY, FINAL, jobAt } from './basics.js';
 /** A job's token changes whenever its lease ends, so a matching token is all that fences these. */
 export const SETTLE = `
 -- The common case in one pass over the index: jobs that completed on their first lease, have no parent,
--- and leave no record. Returns the positions of those that need \`settle\` after all.
-CREATE FUNCTION discard_completed(positions bigint[]) RETURNS SETOF bigint ${ENTRY} AS $$
+-- and leave no record. They are given as ascending runs of positions. Returns those that need \`settle\`.
+CREATE FUNCTION discard_completed(firsts bigint[], lasts bigint[], expected integer) RETURNS SETOF bigint ${ENTRY} AS $$
 DECLARE
   done bigint[];
 BEGIN
   WITH gone AS (
-    DELETE FROM jobs WHERE position = ANY (positions) AND token = position AND next_data IS NULL
+    DELETE FROM jobs USING unnest(firsts, lasts) run (first, last)
+    WHERE position BETWEEN first AND last AND token = position AND next_data IS NULL
     RETURNING position, queue, name
   ), counted AS (
     INSERT INTO counts SELECT queue, name, 'ever completed', count(*) FROM gone GROUP BY queue, name
   )
   SELECT array_agg(position) INTO done FROM gone;
-  IF cardinality(done) IS DISTINCT FROM cardinality(positions) THEN
-    RETURN QUERY SELECT unnest(positions) EXCEPT SELECT unnest(done);
+  IF cardinality(done) IS DISTINCT FROM expected THEN
+    RETURN QUERY
+    SELECT generate_series(first, last) FROM unnest(firsts, lasts) run (first, last) EXCEPT SELECT unnest(done);
   END IF;
 END $$;
 

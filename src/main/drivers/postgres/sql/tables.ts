@@ -74,11 +74,10 @@ CREATE INDEX parks_until ON parks (until);
 CREATE TABLE leases (
   id        bigint PRIMARY KEY,
   until     timestamptz NOT NULL,
-  positions bigint[] NOT NULL,
-  tokens    bigint[] NOT NULL
+  positions bigint[] NOT NULL
 );
 CREATE INDEX leases_until ON leases (until);
-ALTER TABLE leases ALTER positions SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL;
+ALTER TABLE leases ALTER positions SET STORAGE EXTERNAL;
 
 CREATE TABLE counts (
   queue   text COLLATE "C" NOT NULL,

@@ -1,14 +1,28 @@
-/** A job as it travels to the driver. `toJob` reads the columns by their place. */
+/**
+ * A job as it travels to the driver, where `toJob` reads it. Each column costs time on both sides, so what
+ * a job seldom has when it is claimed shares one JSON array, `rest`.
+ */
 export const WIRE = `
 CREATE TYPE wire_job AS (
-  position bigint, token bigint, id text, name text, queue text, state text, added_at bigint, data text,
-  options text, priority float8, limit_group text, key text, parent text, due_at bigint, lost integer,
-  attempts integer, started_at bigint, finished_at bigint, result text, error text, trail text
+  position bigint, id text, name text, added_at bigint, data text, options text, priority float8,
+  limit_group text, rest json
 );
 `;
 
+const rest = (state: string, trail: string): string => `json_build_array(
+  j.queue, ${state}, j.token, j.key, j.parent, to_ms(j.due_at), j.lost, j.attempts, to_ms(j.started_at),
+  to_ms(j.finished_at), j.result, j.error, ${trail})`;
+
+const columns = (data: string, others: string): string =>
+  `j.position, j.id, j.name, to_ms(j.added_at), ${data}, j.options, j.priority, j.limit_group, ${others}`;
+
 /** The job `j` as a `wire_job`. */
-export const wireColumns = ({ queue = 'j.queue', state = 'j.state', brief = 'false' } = {}): string => `
-  j.position, j.token, j.id, j.name, ${queue}, ${state}, to_ms(j.added_at), CASE WHEN NOT ${brief} THEN j.data END,
-  j.options, j.priority, j.limit_group, j.key, j.parent, to_ms(j.due_at), j.lost, j.attempts, to_ms(j.started_at),
-  to_ms(j.finished_at), j.result, j.error, CASE WHEN NOT ${brief} THEN j.trail END`;
+export const wireJob = (state: string, brief = 'false'): string =>
+  columns(`CASE WHEN NOT ${brief} THEN j.data END`, rest(state, `CASE WHEN NOT ${brief} THEN j.trail END`));
+
+/** The same for a claim. On a job's first lease, nothing but its add can have filled `rest`. */
+export const WIRE_CLAIMED = columns(
+  'j.data',
+  `CASE WHEN j.token <> j.position OR num_nonnulls(j.key, j.parent, j.due_at, j.attempts, j.trail) > 0
+    THEN ${rest(`'claimed'`, 'j.trail')} END`,
+);

@@ -1,0 +1,100 @@
+import pg from 'pg';
+import { postgres } from 'threadmill/postgres';
+import { newJob, settlement } from 'threadmill/testing';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { query } from '../../support/postgres.js';
+import { claimOf, opened, serverFor } from './server.js';
+
+const server = await serverFor('PostgreSQL contention', { deadlock_timeout: '200ms' });
+
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+const inEitherOrder = (items, turn) => (turn % 2 ? items.toReversed() : items);
+
+describe.skipIf(!server)('PostgreSQL under contention', () => {
+  test('an open transaction holds up no other adder, worker or reader of the same queue and group', async () => {
+    const url = await server.createDatabase();
+    const driver = await opened(postgres({ url }));
+    const tx = new pg.Client(url);
+    await tx.connect();
+    onTestFinished(() => tx.end());
+    await tx.query('BEGIN');
+    await driver.add([newJob('inside', { group: 'g' }), newJob('plain')], { tx, hint: 'work' });
+
+    await driver.add([newJob('outside', { group: 'g' })], { hint: 'work' });
+    const [job, ...others] = await driver.claim(claimOf(5));
+    expect([job.id, others]).toEqual(['outside', []]);
+    await driver.settle([settlement(job, 'completed')], [{ queue: 'main', group: 'g', duration: 0 }]);
+    expect((await driver.poll()).ready).toEqual([]);
+    expect((await driver.records.count()).get('main')).toMatchObject({ added: 1, waiting: 0 });
+
+    await tx.query('COMMIT');
+    expect((await driver.claim(claimOf(5))).map(({ id }) => id)).toEqual(['inside', 'plain']);
+  });
+
+  test('a repeated add of generated ids reports duplicates and stores nothing twice', async () => {
+    const driver = await opened(postgres({ url: await server.createDatabase() }));
+    const jobs = range(3).map((n) => newJob(`generated ${n}`, { serial: n + 1 }));
+    await driver.add(jobs.slice(0, 2), {});
+    expect((await driver.add(jobs, {})).map(({ index }) => index)).toEqual([0, 1]);
+    expect((await driver.records.count()).get('main')).toMatchObject({ added: 3, waiting: 3 });
+  });
+
+  test('batches that meet in opposite orders never deadlock, and the counts stay true', async () => {
+    const url = await server.createDatabase();
+    const drivers = await Promise.all(range(4).map(() => opened(postgres({ url }))));
+    const claim = claimOf(15, { caps: new Map([['job', 4]]) });
+
+    const work = async (driver, turn) => {
+      const keyed = range(12).map((n) => newJob(`${turn} key ${n}`, { key: `k${n}`, rerun: turn % 4 === 0 }));
+      await driver.add(inEitherOrder(keyed, turn), {});
+      const parents = range(2).map((n) => newJob(`${turn} parent ${n}`, { state: 'blocked', children: 5 }));
+      const children = range(10).map((n) =>
+        newJob(`${turn} child ${n}`, { parent: parents[n % 2].id, group: `g${n % 3}` }),
+      );
+      await driver.add(inEitherOrder([...children, ...parents], turn), {});
+
+      const jobs = inEitherOrder(await driver.claim(claim), turn);
+      const ids = jobs.flatMap(({ id, parent }) => [id, parent]).toReversed();
+      const parks = inEitherOrder(range(3), turn).map((n) => ({
+        queue: 'main',
+        group: `g${n}`,
+        duration: turn % 3,
+      }));
+      const outcome = (job, index) => settlement(job, ['completed', 'dead', 'waiting'][index % 3]);
+      await Promise.all([
+        driver.settle(jobs.map(outcome), parks),
+        driver.extend(
+          jobs.toReversed().map((job) => ({ job, startedAt: 1, trail: undefined })),
+          0,
+        ),
+        driver.records.cancel(ids.slice(0, 8)),
+        driver.poll(),
+      ]);
+      await driver.records.revive(jobs.filter(({ key }) => !key).map(({ id }) => id));
+    };
+    await Promise.all(
+      drivers.map(async (driver, index) => {
+        for (const round of range(25)) await work(driver, round * drivers.length + index);
+      }),
+    );
+
+    const [driver] = drivers;
+    await driver.settle(
+      [],
+      range(3).map((n) => ({ queue: 'main', group: `g${n}`, duration: 0 })),
+    );
+    await driver.poll();
+    for (let jobs = await driver.claim(claim); jobs.length > 0; jobs = await driver.claim(claim)) {
+      expect(
+        await driver.settle(
+          jobs.map((job) => settlement(job, 'completed')),
+          [],
+        ),
+      ).toEqual([]);
+    }
+    const rows = await query(url, 'SELECT state, count(*)::int FROM threadmill.jobs GROUP BY state');
+    const stored = Object.fromEntries(rows.map(({ state, count }) => [state, count]));
+    const unfinished = { blocked: 0, waiting: 0, claimed: 0, running: 0 };
+    expect((await driver.records.count()).get('main')).toMatchObject({ ...stored, ...unfinished });
+  });
+});

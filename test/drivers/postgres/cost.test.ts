@@ -1,0 +1,150 @@
+// Cost is counted in pages of tables and indexes that the server reads, which no load on the machine changes.
+import pg from 'pg';
+import { postgres } from 'threadmill/postgres';
+import { newJob, settlement } from 'threadmill/testing';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { query } from '../../support/postgres.js';
+import { claimOf, opened, serverFor } from './server.js';
+
+const server = await serverFor('PostgreSQL cost', { autovacuum: 'off' });
+
+const PAGES = `
+  SELECT sum(pg_stat_get_xact_blocks_fetched(oid) + pg_stat_get_xact_tuples_returned(oid) / 10)::int AS pages
+  FROM pg_class WHERE relnamespace = 'threadmill'::regnamespace AND relname NOT IN ('counts', 'numbers')`;
+
+const endless = { count: Infinity, bytes: Infinity, age: Infinity, minAge: 0 };
+let serial = 0;
+const jobs = (count, fields = (_index) => ({})) =>
+  Array.from({ length: count }, (_, index) => newJob(`j${++serial}`, { serial, ...fields(index) }));
+
+/** Calls that each concern a handful of jobs. */
+const calls = {
+  async 'adding, claiming and discarding'(driver) {
+    await driver.add(jobs(3), {});
+    const claimed = await driver.claim(claimOf(3));
+    await driver.settle(
+      claimed.map((job) => settlement(job, 'completed', { discard: true })),
+      [],
+    );
+  },
+  async 'a rerun, a renewal and a cancellation'(driver) {
+    const [first, second] = jobs(2, () => ({ key: 'same', rerun: true }));
+    await driver.add([first], {});
+    await driver.add([second], {});
+    const [job] = await driver.claim(claimOf(1));
+    await driver.extend([{ job, startedAt: 1, trail: undefined }], 60_000);
+    await driver.records.cancel([job.id]);
+  },
+  async 'a child that dies, is revived and is removed'(driver) {
+    const [parent] = jobs(1, () => ({ state: 'blocked', children: 1, name: 'follow-up' }));
+    await driver.add([...jobs(1, () => ({ parent: parent.id, key: 'child' })), parent], {});
+    const [job] = await driver.claim(claimOf(1));
+    await driver.settle([settlement(job, 'dead')], []);
+    await driver.records.revive([job.id]);
+    await driver.records.list({ parent: parent.id, limit: 3 });
+    await driver.records.cancel([job.id, parent.id]);
+    await driver.records.remove([job.id]);
+  },
+  async 'claiming from groups'(driver) {
+    await driver.add(
+      jobs(3, (index) => ({ name: 'limited', group: `mine ${index}`, priority: 1 })),
+      {},
+    );
+    const claimed = await driver.claim(
+      claimOf(3, { names: ['job', 'limited'], caps: new Map([['limited', 1]]) }),
+    );
+    await driver.settle(
+      claimed.map((job) => settlement(job, 'completed')),
+      [{ queue: 'main', group: 'mine 0', duration: 0 }],
+    );
+  },
+  polling: (driver) => driver.poll(),
+  counting: (driver) => driver.records.count(),
+  'listing everything': (driver) => driver.records.list({ limit: 3 }),
+  'listing a rare state': (driver) => driver.records.list({ states: ['dead', 'running'], limit: 3 }),
+  'listing a rare name': (driver) => driver.records.list({ name: 'follow-up', queue: 'main', limit: 3 }),
+  'finding a key': (driver) => driver.records.list({ name: 'job', key: 'k1', limit: 1 }),
+  'trimming nothing': (driver) => driver.records.trim({ of: 'history', ...endless, count: 1e9 }),
+};
+
+describe.skipIf(!server).each(['no statistics', 'statistics of empty tables'])('with %s', (statistics) => {
+  // One connection, which keeps the plans that it made while the tables were empty.
+  const pool = new pg.Pool({ max: 1, idleTimeoutMillis: 0 });
+  const driver = postgres({ pool });
+  const pages = async () => (await pool.query(PAGES)).rows[0].pages;
+
+  beforeAll(async () => {
+    pool.options.connectionString = await server.createDatabase();
+    await driver.open();
+    if (statistics !== 'no statistics') await pool.query('VACUUM ANALYZE');
+    for (const call of Object.values(calls)) await call(driver);
+
+    const size = 10_000;
+    await driver.add(jobs(size), {});
+    await driver.settle(
+      (await driver.claim(claimOf(size))).map((job) => settlement(job, 'completed')),
+      [],
+    );
+    await driver.add(
+      jobs(size, (index) => ({ state: 'delayed', delay: 3_600_000, key: index < 3000 ? `k${index}` : '' })),
+      {},
+    );
+    await driver.add(
+      jobs(size, () => ({ name: 'unknown' })),
+      {},
+    );
+    await driver.add(
+      jobs(size, () => ({ name: 'limited', group: 'parked', priority: 2 })),
+      {},
+    );
+    await driver.add(
+      jobs(size, (index) => ({ name: 'limited', group: `group ${index}` })),
+      {},
+    );
+    const parks = ['parked', ...Array.from({ length: 3000 }, (_, index) => `idle ${index}`)];
+    await driver.settle(
+      [],
+      parks.map((group) => ({ queue: 'main', group, duration: 3_600_000 })),
+    );
+    // The first to pass a dead row marks it in the index, once for all who follow.
+    for (const call of Object.values(calls)) await call(driver);
+  });
+  afterAll(async () => {
+    await driver.close();
+    await pool.end();
+  });
+
+  test.each(Object.keys(calls))('%s reads little of 50,000 other jobs', async (name) => {
+    await pool.query('BEGIN');
+    const before = await pages();
+    await calls[name](driver);
+    const read = (await pages()) - before;
+    await pool.query('COMMIT');
+    expect(read).toBeLessThan(500);
+  });
+});
+
+test.skipIf(!server)(
+  'dead tickets, spent leases and changes to counts are cleared without autovacuum',
+  async () => {
+    const url = await server.createDatabase();
+    const driver = await opened(postgres({ url }));
+    await driver.add(jobs(30_000), {});
+    for (let round = 0; round < 10; round++) {
+      const claimed = await driver.claim(claimOf(3000));
+      await driver.settle(
+        claimed.map((job) => settlement(job, 'completed', { discard: true })),
+        [],
+      );
+    }
+    const left = `SELECT pg_stat_get_vacuum_count('threadmill.tickets'::regclass) > 0 AS vacuumed,
+    (SELECT count(*)::int FROM threadmill.leases) AS leases, (SELECT count(*)::int FROM threadmill.counts) AS counts`;
+    await vi.waitFor(
+      async () => {
+        await driver.cells.swap([{ key: 'busy', value: '' }]);
+        expect(await query(url, left)).toEqual([{ vacuumed: true, leases: 0, counts: 2 }]);
+      },
+      { timeout: 40_000, interval: 200 },
+    );
+  },
+);
