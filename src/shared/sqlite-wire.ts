@@ -1,21 +1,19 @@
 // What crosses between the SQLite driver and its thread. Jobs travel as rows of plain values, which are
 // copied several times faster than objects.
 
-export type AddRow = [
-  id: string,
-  name: string,
-  queue: string,
-  state: string,
-  priority: number,
-  group: string,
-  key: string,
-  parent: string,
-  addedAt: number,
-  options: string,
-  data: string,
+/** Jobs in a row that differ only in what `own` holds for each in turn: id, key, addedAt and data. */
+export type AddRun = [
+  own: (string | number)[],
   delay: number,
   children: number,
   rerun: boolean,
+  name: string,
+  queue: string,
+  state: string,
+  group: string,
+  priority: number,
+  parent: string,
+  options: string,
 ];
 
 export type ReportRow = [position: number, token: string, startedAt: number, trail: string | null];

@@ -66,6 +66,19 @@ export const adding = [
     await store.expectCounts({ added: 3, waiting: 2 });
   }),
 
+  always('a long call that is repeated with more jobs stores only the new ones', async (store) => {
+    const jobs = newJobs('j', 100);
+    await store.add(newJob('j0'), newJob('j40'), newJob('j41'), newJob('j98'));
+    const indexes = [0, 40, 41, 98];
+    assert.deepEqual(
+      await store.add(jobs),
+      indexes.map((index) => ({ index, id: `j${index}` })),
+    );
+    await store.expectCounts({ added: 100, waiting: 100 });
+    const rest = idsOf(jobs.filter((_, index) => !indexes.includes(index)));
+    assert.deepEqual((await store.claimIds()).slice(4), rest);
+  }),
+
   always('an id is free again once its record is deleted', async (store) => {
     await store.add(newJob('a'));
     await store.work('completed', { discard: true });

@@ -1,75 +1,64 @@
 import type { Duplicate } from '../../main/drivers/driver.js';
-import type { AddRow } from '../../shared/sqlite-wire.js';
+import type { AddRun } from '../../shared/sqlite-wire.js';
 import type { Change } from './change.js';
+import { Chunked } from './chunked.js';
+import type { Connection } from './connection.js';
 import { HOLDS_KEY } from './schema.js';
 
-const INSERT = `
-  INSERT OR IGNORE INTO threadmill_jobs
-    (position, id, name, queue, state, priority, job_group, job_key, parent, added_at, options, data, due_at, awaited)
-  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`;
+// The running total sees to it that no position is given out twice, even if the newest job was deleted.
+const LAST_POSITION = `
+  SELECT max(total(added), (SELECT coalesce(max(position), 0) FROM threadmill_jobs)) FROM threadmill_counts`;
+
+const INSERT = new Chunked(
+  4,
+  (rows) => `
+    INSERT OR IGNORE INTO threadmill_jobs (
+      position, id, job_key, added_at, data, due_at, awaited, name, queue, state, job_group, priority, parent, options
+    ) SELECT ? + column1, column2, column3, column4, column5, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM (${rows})`,
+);
 
 export const HOLDER = `
   SELECT id FROM threadmill_jobs INDEXED BY threadmill_keys WHERE name = ? AND job_key = ? AND ${HOLDS_KEY}`;
 
 const RERUN = `
-  UPDATE threadmill_jobs SET
-    data = iif(token = '', @data, data),
-    next_data = iif(token = '', NULL, @data)
+  UPDATE threadmill_jobs SET data = iif(token = '', @data, data), next_data = iif(token = '', NULL, @data)
   WHERE id = @id`;
 
-export function add(change: Change, rows: readonly AddRow[]): Duplicate[] {
+export function add(change: Change, runs: readonly AddRun[]): Duplicate[] {
   const { db, time } = change;
   const duplicates: Duplicate[] = [];
-  // A running total, so that no position is given out twice even if the newest job has been deleted.
-  let last = db.get<number>('SELECT total(added) FROM threadmill_counts') ?? 0;
-  for (const [index, row] of rows.entries()) {
-    const [
-      id,
-      name,
-      queue,
-      state,
-      priority,
-      group,
-      key,
-      parent,
-      addedAt,
-      options,
-      data,
-      delay,
-      children,
-      rerun,
-    ] = row;
+  let last = db.get<number>(LAST_POSITION) ?? 0;
+  let index = 0;
+  for (const [own, delay, children, rerun, ...common] of runs) {
+    const [name, queue, state, group] = common;
     const dueAt = state === 'delayed' ? time + Math.ceil(delay) : 0;
     const awaited = state === 'blocked' ? children : null;
-    if (
-      db.run(
-        INSERT,
-        last + 1,
-        id,
-        name,
-        queue,
-        state,
-        priority,
-        group,
-        key,
-        parent,
-        addedAt,
-        options,
-        data,
-        dueAt,
-        awaited,
-      )
-    ) {
-      change.added(queue, name, group, state);
-      last++;
-    } else if (db.get('SELECT 1 FROM threadmill_jobs WHERE id = ?', id)) {
-      duplicates.push({ index, id });
-    } else {
-      const holder = db.get<string>(HOLDER, name, key);
-      if (holder === undefined) throw new Error('threadmill_counts does not match threadmill_jobs');
-      duplicates.push({ index, id: holder });
-      if (rerun) db.run(RERUN, { id: holder, data });
-    }
+    const insert = (all: AddRun[0], most: number): void => {
+      for (const { size, sql, values } of INSERT.split(all, most)) {
+        if (db.run(sql, last, dueAt, awaited, ...common, ...values) === size) {
+          change.added(queue, name, group, state, size);
+          last += size;
+          index += size;
+        } else if (size === 1) {
+          duplicates.push({ index: index++, id: meetDuplicate(db, name, rerun, values) });
+        } else {
+          // Some are duplicates. Going again one by one tells which.
+          db.run('DELETE FROM threadmill_jobs WHERE position > ?', last);
+          insert(values, 1);
+        }
+      }
+    };
+    insert(own, Infinity);
   }
   return duplicates;
+}
+
+/** Returns the id of the job that is there already, which gets the data if this is a rerun. */
+function meetDuplicate(db: Connection, name: string, rerun: boolean, [id, key, , data]: AddRun[0]): string {
+  const same = db.get<string>('SELECT id FROM threadmill_jobs WHERE id = ?', id);
+  if (same !== undefined) return same;
+  const holder = db.get<string>(HOLDER, name, key);
+  if (holder === undefined) throw new Error(`job "${id}" has a value that its column refuses`);
+  if (rerun) db.run(RERUN, { id: holder, data });
+  return holder;
 }

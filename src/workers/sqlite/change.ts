@@ -41,11 +41,11 @@ export class Change {
 
   constructor(readonly db: Connection) {}
 
-  added(queue: string, name: string, group: string, state: string): void {
+  added(queue: string, name: string, group: string, state: string, jobs: number): void {
     const counts = this.#tally.of(queue, name, state);
-    counts.jobs++;
-    counts.entered++;
-    counts.added++;
+    counts.jobs += jobs;
+    counts.entered += jobs;
+    counts.added += jobs;
     if (group && state === 'waiting') this.#touch(queue, name, group);
   }
 

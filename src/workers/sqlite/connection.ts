@@ -29,7 +29,6 @@ export class Connection {
         db.pragma('synchronous = FULL');
         // On macOS a plain fsync stops at the drive's cache.
         db.pragma('fullfsync = ON');
-        db.pragma('wal_autocheckpoint = 4000');
         db.pragma(`journal_size_limit = ${64 * 2 ** 20}`);
         db.pragma('temp_store = MEMORY');
       });

@@ -1,6 +1,7 @@
 import type { Park, Refusal } from '../../main/drivers/driver.js';
 import type { ReportRow, SettleRow } from '../../shared/sqlite-wire.js';
 import { BRIEF, type Brief, type Change, isFinal } from './change.js';
+import { Chunked } from './chunked.js';
 import { park } from './groups.js';
 
 // A job has a token exactly while it is leased.
@@ -36,14 +37,18 @@ const LEASES = `
   SELECT json_group_array(json_array(token, next_data IS NOT NULL, octet_length(data), ${BRIEF}))
   FROM (SELECT value AS wanted FROM json_each(?)) LEFT JOIN threadmill_jobs ON position = wanted`;
 
-const SETTLE = `
-  UPDATE threadmill_jobs SET
-    state = ?, job_group = ?, attempts = ?, started_at = ?, finished_at = ?, result = ?, error = ?, trail = ?,
-    due_at = coalesce(?, due_at), token = '', lease_until = 0
-  WHERE position = ?`;
+const SETTLE = new Chunked(
+  10,
+  (rows) => `
+    UPDATE threadmill_jobs SET
+      state = column3, job_group = column4, attempts = column5, started_at = column6, finished_at = column7,
+      result = column8, error = column9, trail = column10, due_at = coalesce(column11, due_at),
+      token = '', lease_until = 0
+    FROM (${rows}) WHERE position = column2`,
+);
 
 const TAKE_NEXT_DATA = `
-  UPDATE threadmill_jobs SET data = iif(state = 'cancelled', data, next_data), next_data = NULL
+  UPDATE threadmill_jobs SET data = iif(?, data, next_data), next_data = NULL
   WHERE position = ?`;
 
 export const DELETE = 'DELETE FROM threadmill_jobs WHERE position IN (SELECT value FROM json_each(?))';
@@ -55,6 +60,7 @@ export function settle(
 ): [index: number, reason: Refusal['reason']][] {
   const { db, time } = change;
   const refusals: [number, Refusal['reason']][] = [];
+  const kept: unknown[] = [];
   const discarded: number[] = [];
   const leases: Lease[] = JSON.parse(
     db.get(LEASES, JSON.stringify(rows.map(([position]) => position))) ?? '',
@@ -93,10 +99,11 @@ export function settle(
       continue;
     }
     const dueAt = state === 'retrying' ? time + Math.ceil(delay) : null;
-    db.run(SETTLE, state, group, attempts, startedAt, finishedAt, result, error, trail, dueAt, position);
-    if (hasNextData) db.run(TAKE_NEXT_DATA, position);
+    kept.push(position, state, group, attempts, startedAt, finishedAt, result, error, trail, dueAt);
+    if (hasNextData) db.run(TAKE_NEXT_DATA, Number(final), position);
     change.moved(job, state, dataBytes + Buffer.byteLength(result) + Buffer.byteLength(trail), group);
   }
+  for (const { sql, values } of SETTLE.split(kept)) db.run(sql, ...values);
   if (discarded.length > 0) db.run(DELETE, JSON.stringify(discarded));
   for (const each of parks) park(db, time, each);
   return refusals;

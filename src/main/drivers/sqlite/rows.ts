@@ -1,24 +1,35 @@
 import { asText } from '../../../shared/codec/decode.js';
-import type { AddRow, JobRow, ReportRow, SettleRow } from '../../../shared/sqlite-wire.js';
+import type { AddRun, JobRow, ReportRow, SettleRow } from '../../../shared/sqlite-wire.js';
 import type { Report, Settlement } from '../driver.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
 
-export const toAddRow = (job: NewJob): AddRow => [
-  job.id,
-  job.name,
-  job.queue,
-  job.state,
-  job.priority,
-  job.group,
-  job.key,
-  job.parent,
-  job.addedAt,
-  job.options,
-  asText(job.data),
-  job.delay,
-  job.children,
-  job.rerun,
-];
+const areAlike = (a: NewJob, b: NewJob): boolean =>
+  a.name === b.name &&
+  a.queue === b.queue &&
+  a.state === b.state &&
+  a.group === b.group &&
+  a.priority === b.priority &&
+  a.parent === b.parent &&
+  a.options === b.options &&
+  a.delay === b.delay &&
+  a.children === b.children &&
+  a.rerun === b.rerun;
+
+export function toAddRuns(jobs: readonly NewJob[]): AddRun[] {
+  const runs: AddRun[] = [];
+  let own: AddRun[0] = [];
+  let previous: NewJob | undefined;
+  for (const job of jobs) {
+    if (!previous || !areAlike(previous, job)) {
+      const { delay, children, rerun, name, queue, state, group, priority, parent, options } = job;
+      own = [];
+      runs.push([own, delay, children, rerun, name, queue, state, group, priority, parent, options]);
+    }
+    own.push(job.id, job.key, job.addedAt, asText(job.data));
+    previous = job;
+  }
+  return runs;
+}
 
 export const toReportRow = ({ job, startedAt, trail }: Report): ReportRow => [
   job.position,

@@ -14,7 +14,7 @@ import type {
   Traits,
 } from '../driver.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
-import { toAddRow, toJob, toReportRow, toSettleRow } from './rows.js';
+import { toAddRuns, toJob, toReportRow, toSettleRow } from './rows.js';
 import { type Arguments, Thread } from './thread.js';
 
 /** A job is read as one JSON text, in which its data and result, escaped, must fit in a JavaScript string. */
@@ -73,7 +73,7 @@ export class SqliteDriver implements Driver {
   }
 
   async add(jobs: readonly NewJob[]): Promise<Duplicate[]> {
-    return this.#call('add', jobs.map(toAddRow));
+    return this.#call('add', toAddRuns(jobs));
   }
 
   async claim({ queue, names, count, caps, lease }: Claim): Promise<StoredJob[]> {

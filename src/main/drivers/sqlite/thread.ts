@@ -8,6 +8,12 @@ import { loadPeer } from '../peer.js';
 export type Arguments<Name extends keyof Calls> =
   Parameters<Calls[Name]> extends [unknown, ...infer Rest] ? Rest : never;
 
+const ADVICE: Record<string, string> = {
+  SQLITE_BUSY: '. Another process keeps a write transaction open',
+  SQLITE_CANTOPEN: '. Check that it is a file, in a folder that this user may write to',
+  SQLITE_IOERR_WRITE: '. Check whether the disk is full',
+};
+
 /** The thread that holds the database, so that no commit or lock stalls the host. */
 export class Thread {
   readonly #worker: Worker;
@@ -43,7 +49,7 @@ export class Thread {
     const reply = await this.#track<Reply<unknown>>(this.#service.call(name, args));
     if ('value' in reply) return reply.value as ReturnType<Calls[Name]>;
     const transient = /^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(reply.code);
-    throw this.#failure(transient ? 'another process keeps it locked' : reply.message, transient, reply);
+    throw this.#failure(reply.message + (ADVICE[reply.code] ?? ''), transient, reply);
   }
 
   /** Lets the calls that were made finish first. */
