@@ -1,4 +1,104 @@
-import { casesFor, memory } from 'threadmill/testing';
-import { test } from 'vitest';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+import fc from 'fast-check';
+import { casesFor, memory, newJob, settlement } from 'threadmill/testing';
+import { expect, test, vi } from 'vitest';
 
 for (const { name, run } of casesFor(memory())) test(name, () => run(memory));
+
+const claim = (driver, count) =>
+  driver.claim({ queue: 'main', names: ['job'], count, caps: new Map(), lease: 1000 });
+
+const keepNone = { of: 'history', count: 0, bytes: Infinity, age: Infinity, minAge: 0 };
+
+test('order and counts hold through long runs of claims, returns and cancellations', async () => {
+  const step = fc.record({
+    added: fc.array(fc.integer({ min: 0, max: 2 }), { maxLength: 120, size: 'max' }),
+    claimed: fc.nat(150),
+    returned: fc.nat(150),
+    cancelEvery: fc.integer({ min: 1, max: 9 }),
+  });
+  const property = fc.asyncProperty(fc.array(step, { maxLength: 20, size: 'max' }), async (steps) => {
+    const driver = memory();
+    const all = [];
+    const waiting = () => all.filter((job) => job.state === 'waiting');
+    for (const { added, claimed, returned, cancelEvery } of steps) {
+      const jobs = added.map((priority, n) =>
+        newJob(`${all.length + n}`, { priority, addedAt: all.length + n + 1 }),
+      );
+      all.push(...jobs);
+      await driver.add(jobs, {});
+      const expected = waiting()
+        .sort((a, b) => b.priority - a.priority)
+        .slice(0, claimed);
+      const taken = await claim(driver, claimed);
+      expect(taken.map((job) => job.id)).toEqual(expected.map((job) => job.id));
+      await driver.settle(
+        taken.map((job, n) => settlement(job, n < returned ? 'waiting' : 'completed')),
+        [],
+      );
+      await driver.records.cancel(
+        waiting()
+          .filter((_, n) => n % cancelEvery === 1)
+          .map((job) => job.id),
+      );
+      const counts = (await driver.records.count()).get('main');
+      expect([counts?.waiting ?? 0, counts?.oldestWaiting ?? 0]).toEqual([
+        waiting().length,
+        waiting()[0]?.addedAt ?? 0,
+      ]);
+    }
+  });
+  await fc.assert(property, { seed: 1, numRuns: 60 });
+});
+
+test('jobs, groups and keys that are gone take no memory, even behind a job that stays', async () => {
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc');
+  const driver = memory();
+  await driver.add(
+    [newJob('stays', { name: 'unknown' }), newJob('due first', { state: 'delayed', delay: 1e6 })],
+    {},
+  );
+  const heapAfter = async (rounds) => {
+    for (let round = 0; round < rounds; round++) {
+      const kinds = (id) => [{ group: id, key: id }, { state: 'delayed', delay: 1e7 }, { name: 'unknown' }];
+      const jobs = Array.from({ length: 900 }, (_, n) =>
+        newJob(`${round} ${n}`, kinds(`${round} ${n}`)[n % 3]),
+      );
+      await driver.add(jobs, {});
+      await driver.settle(
+        (await claim(driver, 200)).map((job) => settlement(job, 'completed')),
+        [],
+      );
+      await driver.records.cancel(jobs.map((job) => job.id));
+      await driver.records.trim(keepNone);
+    }
+    collect();
+    return process.memoryUsage().heapUsed;
+  };
+  const before = await heapAfter(30);
+  expect((await heapAfter(200)) - before).toBeLessThan(1_000_000);
+  expect((await driver.records.list({ limit: 10 })).jobs).toHaveLength(2);
+});
+
+test('a buffer that is moved on after its job finished still leaves the byte count', async () => {
+  const driver = memory();
+  const buffer = new ArrayBuffer(1000);
+  await driver.add([newJob('moved'), newJob('small', { data: '1' })], {});
+  const [moved, small] = await claim(driver, 2);
+  const result = { text: '{}', attachments: [buffer], moved: [buffer] };
+  await driver.settle([settlement(moved, 'completed', { result }), settlement(small, 'completed')], []);
+  structuredClone(buffer, { transfer: [buffer] });
+  expect((await driver.records.trim({ ...keepNone, count: 9, bytes: 500 })).count).toBe(1);
+});
+
+test('a jump of the wall clock brings no job due and ends no cell', async ({ onTestFinished }) => {
+  const driver = memory();
+  await driver.add([newJob('a', { state: 'delayed', delay: 600_000 })], {});
+  await driver.cells.swap([{ key: 'a', value: '1', ttl: 600_000 }]);
+  const jump = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 3_600_000);
+  onTestFinished(() => jump.mockRestore());
+  expect((await driver.poll()).ready).toEqual([]);
+  expect((await driver.cells.read(['a'])).values.size).toBe(1);
+});

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { always } from './case.js';
 import { until } from './probe.js';
-import { HOUR, newJob, newJobs, settlement } from './samples.js';
+import { HOUR, idsOf, newJob, newJobs, settlement } from './samples.js';
 
 const capped = (cap: number) => new Map([['job', cap]]);
 
@@ -61,6 +61,15 @@ export const claiming = [
     await store.add(jobs);
     const evens = Array.from({ length: 250 }, (_, index) => `${index * 2}`);
     assert.deepEqual(await store.claimIds({ caps: capped(1), count: 250 }), evens);
+  }),
+
+  always('long interleaved groups are claimed in the order of adding', async (store) => {
+    const jobs = Array.from({ length: 900 }, (_, index) =>
+      newJob(`${index}`, { group: `g${(index * index) % 7}` }),
+    );
+    await store.add(jobs);
+    const claimed = [...(await store.claimIds({ count: 120 })), ...(await store.claimIds({ count: 200 }))];
+    assert.deepEqual(claimed, idsOf(jobs.slice(0, 320)));
   }),
 
   always('a parked group is passed over, later jobs too, in its own queue only', async (store) => {

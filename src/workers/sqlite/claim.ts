@@ -38,14 +38,31 @@ export function claim(change: Change, request: Claim): JobRow[] {
   return db.all(JOBS_AT, positions);
 }
 
+const readLine = (db: Connection, queue: string, name: string, group: string, most: number): Candidate[] =>
+  db
+    .all<[number, number]>(IN_LINE, queue, name, group, most)
+    .map(([priority, position]) => [priority, position, group, name]);
+
+/** Once enough jobs are chosen, few of a further line displace them, so this many are read at first. */
+const GLANCE = 8;
+
 /** Merges the lines that may be claimed from, reading of each only what could still make the cut. */
 function choose(db: Connection, { queue, names, count, caps }: Claim): Candidate[] {
   let chosen: Candidate[] = [];
   const merge = (name: string, group: string, most: number): void => {
-    for (const [priority, position] of db.all<[number, number]>(IN_LINE, queue, name, group, most)) {
-      chosen.push([priority, position, group, name]);
+    const last = chosen[count - 1];
+    let line = readLine(db, queue, name, group, last ? Math.min(most, GLANCE) : most);
+    while (
+      last &&
+      line.length >= GLANCE &&
+      line.length < most &&
+      byStart(line.at(-1) as Candidate, last) < 0
+    ) {
+      const longer = readLine(db, queue, name, group, Math.min(most, line.length * 4));
+      if (longer.length === line.length) break;
+      line = longer;
     }
-    chosen = chosen.sort(byStart).slice(0, count);
+    if (line.length > 0) chosen = chosen.concat(line).sort(byStart).slice(0, count);
   };
   const heads: Candidate[] = [];
   for (const name of names) {

@@ -47,11 +47,17 @@ export class Ordered<T> {
     this.#drop(first);
   }
 
-  /** Notes that one item is no longer live, and lets go of such items once they are the greater part. */
-  forget(): void {
-    this.#size--;
+  /** Notes that items are no longer live, and lets go of such items once they are the greater part. */
+  forget(count = 1): void {
+    this.#size -= count;
+    // Most often they are the first in order, and then this drops them at no further cost.
+    this.peek();
+    const held = this.#run.length - this.#start + (this.#rest?.items.length ?? 0);
+    if (held > this.#size * 2 + (this.#size && SLACK)) this.#compact();
+  }
+
+  #compact(): void {
     const rest = this.#rest?.items ?? [];
-    if (this.#run.length - this.#start + rest.length <= this.#size * 2 + (this.#size && SLACK)) return;
     const items =
       this.#size === 0 ? [] : (this.#run.slice(this.#start) as T[]).concat(rest).filter(this.live);
     this.#run = [];

@@ -46,8 +46,8 @@ export class Queue {
     for (const job of jobs) {
       job.state = 'claimed';
       job.token = token;
-      this.#positions.forget();
     }
+    this.#positions.forget(jobs.length);
     this.counts.claimed += jobs.length;
     return jobs;
   }
