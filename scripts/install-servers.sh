@@ -58,7 +58,6 @@ unpack_from_debian() {
   mapfile -t libraries < <(apt-cache depends "$1" | awk '$1 == "Depends:" && $2 ~ /^lib/ && $2 !~ /^libjs/ { print $2 }')
   apt_install "${libraries[@]}"
   download=$(mktemp -d)
-  chmod a+rx "$download"
   (cd "$download" && apt-get download -qq "$1")
   dpkg-deb --extract "$download"/*.deb "$cache/debian"
   rm -r "$download"
