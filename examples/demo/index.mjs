@@ -5,7 +5,7 @@ import { showFailures } from './failures.mjs';
 import { showSpeed } from './speed.mjs';
 
 const options = new Command('npm run demo --')
-  .option('--files <n>', 'how many files to compress', parseCount, 40)
+  .option('--files <n>', 'how many files to compress', parseCount, 32)
   .parse()
   .opts();
 
