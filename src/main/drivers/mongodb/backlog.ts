@@ -1,6 +1,6 @@
 import type { Claim } from '../driver.js';
 import type { JobDocument, JobFilter } from './document.js';
-import { type Store, slices } from './store.js';
+import { MOST_RANGES, type Store, slices } from './store.js';
 
 export type Candidate = Pick<JobDocument, '_id' | 'name' | 'group' | 'priority' | 'position'>;
 
@@ -9,9 +9,6 @@ export interface Search extends Omit<Claim, 'lease'> {
   /** By group: how many jobs this claim holds already. */
   readonly held: ReadonlyMap<string, number>;
 }
-
-/** MongoDB merges at most 200 index ranges, and sorts the whole backlog if asked for more. */
-const NAMES_A_QUERY = 200;
 
 const ORDER = { priority: -1, position: 1 } as const;
 const inOrder = (a: Candidate, b: Candidate): number => b.priority - a.priority || a.position - b.position;
@@ -51,7 +48,7 @@ async function allowed(store: Store, search: Search, jobs: Candidate[], count: n
 export async function candidates(store: Store, search: Search): Promise<Candidate[]> {
   const { queue, names, count } = search;
   const pages = await Promise.all(
-    [...slices(names, NAMES_A_QUERY)].map((some) =>
+    [...slices(names, MOST_RANGES)].map((some) =>
       first(store, 'ready', { queue, name: { $in: some } }, count),
     ),
   );

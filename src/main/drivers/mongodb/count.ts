@@ -1,9 +1,9 @@
 import type { Counts } from '../driver.js';
 import { noCounts } from '../no-counts.js';
 import type { StoredState } from '../stored-job.js';
-import { LEASED } from './document.js';
+import { type JobDocument, LEASED } from './document.js';
 import { releaseParents } from './parents.js';
-import { type Store, UNJOURNALED } from './store.js';
+import { MOST_RANGES, type Store, slices, UNJOURNALED } from './store.js';
 import { type Amounts, increase, type Tallied } from './tallies.js';
 
 /** Up to this many jobs are counted in the index, which no crash can make wrong. */
@@ -26,7 +26,7 @@ async function census(store: Store, queue: string, states: readonly StoredState[
         { $limit: limit },
         { $group: { _id: '$state', jobs: { $sum: 1 } } },
       ],
-      { hint: 'byQueue' },
+      { hint: 'states' },
     )
     .toArray();
   return Object.fromEntries(rows.map((row) => [row._id, row.jobs])) as Census;
@@ -44,19 +44,29 @@ async function countActive(store: Store, queue: string, tallied: Counts): Promis
   };
 }
 
+async function findOldestWaiting(store: Store, queue: string): Promise<number> {
+  const options = {
+    sort: { position: 1 },
+    projection: { position: 1, addedAt: 1, dueAt: 1 },
+    hint: 'states',
+  } as const;
+  let oldest: JobDocument | undefined;
+  for (const names of slices(await store.namesIn(queue, ['waiting']), MOST_RANGES)) {
+    const job = await store.jobs.findOne({ queue, state: 'waiting', name: { $in: names } }, options);
+    if (job && job.position < (oldest?.position ?? Infinity)) oldest = job;
+  }
+  return Number(oldest?.dueAt ?? oldest?.addedAt ?? 0);
+}
+
 async function countQueue(store: Store, queue: string, tallied: Counts): Promise<Counts> {
-  const [active, oldest, ...standing] = await Promise.all([
+  const [active, oldestWaiting, ...standing] = await Promise.all([
     countActive(store, queue, tallied),
-    store.jobs.findOne(
-      { queue, state: 'waiting' },
-      { sort: { position: 1 }, projection: { addedAt: 1, dueAt: 1 }, hint: 'byQueue' },
-    ),
+    findOldestWaiting(store, queue),
     ...STANDING.map(async (state) => {
       const exact = sum(await census(store, queue, [state], EXACT_UP_TO));
       return { [state]: exact < EXACT_UP_TO ? exact : Math.max(exact, tallied[state]) };
     }),
   ]);
-  const oldestWaiting = Number(oldest?.dueAt ?? oldest?.addedAt ?? 0);
   return Object.assign(tallied, { retrying: 0, waiting: 0, oldestWaiting }, active, ...standing);
 }
 

@@ -8,8 +8,9 @@ import { Connection } from './connection.js';
 import { count } from './count.js';
 import { HintListener, sendHint } from './hints.js';
 import { add } from './intake.js';
+import { list } from './list.js';
 import { poll } from './poll.js';
-import { cancel, get, list, remove, revive } from './records.js';
+import { cancel, get, remove, revive } from './records.js';
 import { settle } from './settle.js';
 import { trim } from './trim.js';
 

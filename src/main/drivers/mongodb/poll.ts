@@ -65,10 +65,9 @@ async function takeBackLeases(store: Store, now: number): Promise<boolean> {
 }
 
 async function readyQueues(store: Store, now: number): Promise<Outlook['ready']> {
-  const state = 'waiting';
   const ready = await Promise.all(
-    (await store.jobs.distinct('queue', { state })).map(async (queue) => {
-      const names = await store.jobs.distinct('name', { state, queue });
+    (await store.jobs.distinct('queue')).map(async (queue) => {
+      const names = await store.namesIn(queue, ['waiting']);
       const best = await candidates(store, { queue, names, count: 1, now, caps: new Map(), held: new Map() });
       return best.map(({ priority }) => ({ queue, priority }));
     }),

@@ -1,6 +1,5 @@
-import type { Query } from '../driver.js';
-import { isFinal, STORED_STATES, type StoredJob } from '../stored-job.js';
-import { fromDocument, type JobDocument, type JobFilter, UNFINISHED, UNLEASE } from './document.js';
+import { isFinal, type StoredJob } from '../stored-job.js';
+import { fromDocument, type JobDocument, UNFINISHED, UNLEASE } from './document.js';
 import { releaseParents } from './parents.js';
 import { isDuplicateKey, type Store, slices } from './store.js';
 import { Tally } from './tallies.js';
@@ -8,30 +7,6 @@ import { Tally } from './tallies.js';
 export async function get(store: Store, ids: readonly string[], brief = false): Promise<StoredJob[]> {
   const projection = { nextData: 0, ...(brief && { data: 0, trail: 0 }) };
   return (await store.jobs.find({ _id: { $in: ids } }, { projection }).toArray()).map(fromDocument);
-}
-
-export async function list(store: Store, query: Query) {
-  const { states = STORED_STATES, queue, name, key, parent, limit, cursor } = query;
-  const filter: JobFilter = {
-    state: { $in: states },
-    queue,
-    name,
-    parent,
-    heldKey: key,
-    position: cursor === undefined ? undefined : { $lt: Number(cursor) },
-  };
-  const hint = (key && 'keys') || (parent && 'children') || (name && !queue && 'byName') || 'byQueue';
-  // With every field before the position fixed, MongoDB merges up to 200 ranges of an index and sorts nothing.
-  const queues = hint === 'byQueue' && !queue ? [...slices(await store.jobs.distinct('queue'), 20)] : [];
-  const filters = queues.length > 0 ? queues.map((some) => ({ ...filter, queue: { $in: some } })) : [filter];
-  const pages = await Promise.all(
-    filters.map((each) =>
-      store.jobs.find(each, { sort: { position: -1 }, limit: limit + 1, hint }).toArray(),
-    ),
-  );
-  const found = pages.flat().sort((a, b) => b.position - a.position);
-  const jobs = found.slice(0, limit).map(fromDocument);
-  return { jobs, cursor: found.length > limit ? String(jobs.at(-1)?.position) : undefined };
 }
 
 /** Only a write to one document tells whether it was this call that changed it. */

@@ -1,5 +1,6 @@
 import type { Collection, Db, IndexDescription, MongoServerError } from 'mongodb';
 import { StoreError } from '../../../shared/errors.js';
+import type { StoredState } from '../stored-job.js';
 import type { CellDocument, HeadDocument } from './cells.js';
 import type { JobDocument } from './document.js';
 import type { IntakeDocument } from './intake.js';
@@ -11,6 +12,9 @@ const FORMAT = 1;
 /** For writes that may be lost with the server, or that a later journaled write carries to disk. */
 export const UNJOURNALED = { writeConcern: { w: 1, journal: false } } as const;
 
+/** MongoDB merges up to this many ranges of an index in order. Asked for more, it sorts all that they hold. */
+export const MOST_RANGES = 200;
+
 const waiting = { partialFilterExpression: { state: 'waiting' } };
 const having = (field: keyof JobDocument) => ({ partialFilterExpression: { [field]: { $exists: true } } });
 
@@ -18,8 +22,7 @@ const having = (field: keyof JobDocument) => ({ partialFilterExpression: { [fiel
 const JOB_INDEXES: IndexDescription[] = [
   { name: 'ready', key: { queue: 1, name: 1, priority: -1, position: 1, group: 1, _id: 1 }, ...waiting },
   { name: 'groups', key: { queue: 1, name: 1, group: 1, priority: -1, position: 1, _id: 1 }, ...waiting },
-  { name: 'byQueue', key: { queue: 1, state: 1, position: 1 } },
-  { name: 'byName', key: { name: 1, state: 1, position: 1 } },
+  { name: 'states', key: { queue: 1, state: 1, name: 1, position: 1 } },
   { name: 'keys', key: { heldKey: 1, name: 1 }, unique: true, ...having('heldKey') },
   { name: 'due', key: { wakeAt: 1 }, ...having('wakeAt') },
   { name: 'leases', key: { leaseEnds: 1 }, ...having('leaseEnds') },
@@ -89,6 +92,11 @@ export class Store {
       { upsert: true, returnDocument: 'after', ...UNJOURNALED },
     );
     return { first: Number(counter?.last) - count + 1, now: Number(counter?.at) };
+  }
+
+  /** The names that have jobs in these states, at one seek each. */
+  namesIn(queue: string, states: readonly StoredState[]): Promise<string[]> {
+    return this.jobs.distinct('name', { queue, state: { $in: states } });
   }
 
   /** Resolves once all that could be read before the call is durable, whoever wrote it. */

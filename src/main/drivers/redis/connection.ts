@@ -97,8 +97,10 @@ export class Connection implements Channel {
       reconnectOnError: (error) => error.message.startsWith('READONLY'),
       disconnectTimeout: 100,
     });
-    client.on('error', (error) => {
+    client.on('error', (error: Error & { command?: { name: string } }) => {
       this.#outage = error;
+      // ioredis would carry on in database 0.
+      if (error.command?.name === 'select') client.disconnect(true);
     });
     client.on('ready', () => {
       this.#outage = undefined;

@@ -1,0 +1,126 @@
+import { MongoClient } from 'mongodb';
+import { mongodb } from 'threadmill/mongodb';
+import { type Driver, newJob, settlement } from 'threadmill/testing';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startMongodb } from '../../support/mongodb.ts';
+import { findProgram } from '../../support/programs.ts';
+
+const request = { queue: 'main', names: ['job'], count: 10, caps: new Map(), lease: 60_000 };
+const SOCKET_EXCEPTION = 9001;
+
+describe.runIf(findProgram('mongod', 'MongoDB crashes'))(
+  'on a standalone server, cut off at any write',
+  () => {
+    let server: Awaited<ReturnType<typeof startMongodb>>;
+    let client: MongoClient;
+    let victim: Driver;
+    let survivor: Driver;
+    beforeAll(async () => {
+      server = await startMongodb();
+      client = new MongoClient(server.url);
+      victim = mongodb({ url: `${server.url}?appName=victim` });
+      survivor = mongodb({ client });
+      await Promise.all([victim.open(), survivor.open()]);
+    });
+    afterAll(async () => {
+      await Promise.all([victim.close(), survivor.close(), client.close()]);
+      await server.stop();
+    });
+
+    const collection = (name) => client.db().collection(`threadmill.${name}`);
+    const empty = () =>
+      Promise.all(
+        ['jobs', 'intake', 'tallies', 'cells', 'meta'].map((name) => collection(name).deleteMany()),
+      );
+
+    /** Lets the victim make no write, then one, and so on until `act` gets through, and checks each time. */
+    async function atEveryWrite({ arrange = async () => {}, act, check }) {
+      const failCommands = ['insert', 'update', 'delete', 'findAndModify'];
+      const data = { failCommands, appName: 'victim', errorCode: SOCKET_EXCEPTION };
+      for (let skip = 0; ; skip++) {
+        await empty();
+        const arranged = await arrange();
+        const failPoint = (mode) =>
+          client.db('admin').command({ configureFailPoint: 'failCommand', mode, data });
+        const before = await failPoint({ skip });
+        await act(arranged).catch((error) => expect(error).toMatchObject({ transient: true }));
+        const wasCut = (await failPoint('off')).count > before.count;
+        await collection('intake').updateMany({}, { $set: { touchedAt: new Date(0) } });
+        await survivor.poll();
+        await check(wasCut);
+        if (!wasCut) return expect(skip).toBeGreaterThan(1);
+      }
+    }
+
+    test('an add stores all of its jobs or none', async () => {
+      // Large enough to need a part each.
+      const data = JSON.stringify('x'.repeat(600_000));
+      const children = ['a', 'b'].map((id) => newJob(id, { data, parent: 'join' }));
+      await atEveryWrite({
+        act: () => victim.add([newJob('join', { state: 'blocked', children: 2 }), ...children], {}),
+        async check(wasCut) {
+          const { jobs } = await survivor.records.list({ limit: 10 });
+          if (wasCut && jobs.length === 0) return;
+          expect(jobs.map((job) => `${job.id} ${job.state}`)).toEqual([
+            'b waiting',
+            'a waiting',
+            'join blocked',
+          ]);
+          expect((await survivor.records.count()).get('main')).toMatchObject({ waiting: 2, blocked: 1 });
+        },
+      });
+    });
+
+    test.each([false, true])('the last child releases its parent (discarded: %s)', async (discard) => {
+      await atEveryWrite({
+        async arrange() {
+          const parent = newJob('join', { state: 'blocked', children: 1 });
+          await survivor.add([newJob('child', { parent: 'join' }), parent], {});
+          return survivor.claim(request);
+        },
+        act: ([child]) => victim.settle([settlement(child, 'completed', { discard })], []),
+        async check() {
+          const stateOf = async (id) => (await survivor.records.get([id]))[0]?.state;
+          const child = await stateOf('child');
+          expect(['claimed', discard ? undefined : 'completed']).toContain(child);
+          expect(await stateOf('join')).toBe(child === 'claimed' ? 'blocked' : 'waiting');
+        },
+      });
+    });
+
+    test('a swap changes all of its cells or none, and holds up no other', async () => {
+      const valuesNow = async () => Object.fromEntries((await survivor.cells.read({ prefix: '' })).values);
+      let swapped = false;
+      await atEveryWrite({
+        arrange: () => survivor.cells.swap([{ key: 'from', value: 'coin' }]),
+        async act() {
+          swapped = false;
+          swapped = await victim.cells.swap([
+            { key: 'from', expect: 'coin', value: null },
+            { key: 'to', value: 'coin' },
+          ]);
+        },
+        async check() {
+          const expected = swapped ? { to: 'coin' } : { from: 'coin' };
+          expect(await valuesNow()).toEqual(expected);
+          expect(await survivor.cells.swap([{ key: 'next', value: '1' }])).toBe(true);
+          expect(await valuesNow()).toEqual({ ...expected, next: '1' });
+        },
+      });
+    });
+
+    test('a large count that missed a change is mended', async () => {
+      await empty();
+      await survivor.add(
+        Array.from({ length: 1500 }, (_, n) => newJob(`job${n}`)),
+        {},
+      );
+      await collection('tallies').updateOne(
+        {},
+        { $set: { 'amounts.waiting': 1200, auditedAt: new Date(0) } },
+      );
+      await survivor.poll();
+      expect((await survivor.records.count()).get('main').waiting).toBe(1500);
+    });
+  },
+);

@@ -1,0 +1,150 @@
+import { readFileSync } from 'node:fs';
+import { inspect } from 'node:util';
+import { BSON, MongoClient } from 'mongodb';
+import { mongodb } from 'threadmill/mongodb';
+import { newJob } from 'threadmill/testing';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { startMongodb } from '../../support/mongodb.ts';
+import { findProgram } from '../../support/programs.ts';
+import { freePort } from '../../support/server-process.ts';
+import { expectSample } from '../../support/stored-sample.ts';
+
+const request = { queue: 'main', names: ['job'], count: 10, caps: new Map(), lease: 60_000 };
+const many = (label, count, fields = {}) =>
+  Array.from({ length: count }, (_, n) => newJob(label + n, fields));
+const eventually = (check) => vi.waitFor(check, { timeout: 40_000 });
+
+async function open(options) {
+  const driver = mongodb(options);
+  onTestFinished(() => driver.close());
+  await driver.open();
+  return driver;
+}
+
+test.each([
+  [{}, 'either "url" or "client"'],
+  [{ url: 'mongo://a:hunter2@host' }, 'must look like'],
+  [{ client: 'mongodb://a:hunter2@host' }, 'from the package "mongodb"'],
+  [{ url: 'mongodb://a:hunter2@host:port/jobs' }, 'is not valid'],
+  [{ url: 'mongodb://a:hunter2@/x@host/jobs' }, 'is not valid'],
+  [{ url: 'mongodb://host', prefix: '$' }, 'letters, digits'],
+])('the options %j are refused, and no password is repeated', async (options, message) => {
+  const error = await open(options).catch((error) => error);
+  expect(error).toMatchObject({ code: 'INVALID_OPTION', message: expect.stringContaining(message) });
+  expect(inspect(error)).not.toContain('hunter2');
+});
+
+describe.runIf(findProgram('mongod', 'MongoDB servers'))('a replica set', () => {
+  let server: Awaited<ReturnType<typeof startMongodb>>;
+  let client: MongoClient;
+  beforeAll(async () => {
+    server = await startMongodb({ replicaSet: true });
+    client = new MongoClient(server.url, { w: 0, monitorCommands: true });
+  });
+  afterAll(async () => {
+    await client.close();
+    await server.stop();
+  });
+  const database = (name) => client.db(name, { writeConcern: { w: 1 } });
+
+  test('that holds format 1 opens, and its work goes on', async () => {
+    const stored = BSON.EJSON.parse(
+      readFileSync(new URL('./fixtures/format-1.json', import.meta.url), 'utf8'),
+    );
+    for (const name in stored) await database('old').collection(name).insertMany(stored[name]);
+    await expectSample(await open({ client, database: 'old' }));
+  });
+
+  test('that holds a newer format is refused', async () => {
+    await database('new').collection('threadmill.meta').insertOne({ _id: 'format', version: 2 });
+    await expect(open({ client, database: 'new' })).rejects.toThrow(/format 2.*Upgrade threadmill/);
+  });
+
+  test('that is empty can be opened by eight at once', async () => {
+    const drivers = await Promise.all(
+      Array.from({ length: 8 }, () => open({ url: server.url, prefix: 'race' })),
+    );
+    const added = await Promise.all(
+      drivers.map((each, n) => each.add([newJob(`id${n}`, { key: 'one' })], {})),
+    );
+    expect(added.flat()).toHaveLength(7);
+  });
+
+  test('that refuses the password, or is not there, is named with the cause and without the password', async () => {
+    for (const [host, cause, transient] of [
+      [`127.0.0.1:${server.port}`, 'Authentication failed', false],
+      [`127.0.0.1:${await freePort()}`, 'ECONNREFUSED', true],
+    ]) {
+      const url = `mongodb://ada:hunter2@${host}/?serverSelectionTimeoutMS=${transient ? 500 : 20_000}`;
+      const error = await open({ url }).catch((error) => error);
+      expect(error).toMatchObject({ code: 'STORE_FAILED', transient });
+      expect(error.message).toMatch(new RegExp(`MongoDB at ${host}.*${cause}`));
+      expect(inspect(error, { depth: 9 })).not.toContain('hunter2');
+    }
+  });
+
+  test("journals jobs whatever the user's client defaults to, and leaves that client open", async () => {
+    const driver = await open({ client, prefix: 'own' });
+    const commands = [];
+    client.on('commandStarted', ({ command }) => command.insert === 'own.jobs' && commands.push(command));
+    await driver.add([newJob('a')], {});
+    expect(commands).toMatchObject([{ writeConcern: { w: 'majority', j: true } }]);
+    const closed = vi.spyOn(client, 'close');
+    await driver.close();
+    expect(closed).not.toHaveBeenCalled();
+  });
+
+  test("adds with the caller's transaction, and two such transactions do not conflict", async () => {
+    const driver = await open({ client, prefix: 'tx' });
+    await driver.add([newJob('there', { state: 'delayed', delay: 600_000 })], {});
+    const [kept, dropped] = [client.startSession(), client.startSession()];
+    await expect(driver.add([newJob('early')], { tx: kept })).rejects.toThrow('transaction in progress');
+    for (const session of [kept, dropped]) session.startTransaction({ writeConcern: { w: 1 } });
+    expect(await driver.add([newJob('there'), newJob('kept')], { tx: kept })).toEqual([
+      { index: 0, id: 'there' },
+    ]);
+    await driver.add(many('dropped', 2), { tx: dropped });
+    expect(await driver.claim(request)).toEqual([]);
+    await kept.commitTransaction();
+    await dropped.abortTransaction();
+    await driver.poll();
+    expect(await driver.claim(request)).toMatchObject([{ id: 'kept' }]);
+    expect((await driver.records.count()).get('main')).toMatchObject({ added: 2, claimed: 1 });
+  });
+
+  test('does not read the jobs that a claim, a poll, a count or a list passes over', async () => {
+    const driver = await open({ client, database: 'large' });
+    await driver.add(many('other', 3000, { name: 'other' }), {});
+    await driver.add(many('parked', 3000, { group: 'parked' }), {});
+    await driver.add(many('later', 3000, { state: 'delayed', delay: 600_000 }), {});
+    await driver.add(many('open', 10), {});
+    await driver.settle([], [{ queue: 'main', group: 'parked', duration: 600_000 }]);
+    await database('large').setProfilingLevel('all');
+    await driver.poll();
+    expect(await driver.claim(request)).toHaveLength(10);
+    expect((await driver.records.count()).get('main')).toMatchObject({ waiting: 6000, delayed: 3000 });
+    for (const query of [{}, { queue: 'main', name: 'none' }, { states: ['dead'] }, { parent: 'none' }]) {
+      await driver.records.list({ ...query, limit: 10 });
+    }
+    await driver.add([newJob('keyed', { key: 'k' })], {});
+    await database('large').setProfilingLevel('off');
+    const profile = database('large').collection('system.profile');
+    expect(await profile.countDocuments()).toBeGreaterThan(20);
+    const costly = { $or: [{ keysExamined: { $gt: 1100 } }, { docsExamined: { $gt: 100 } }] };
+    expect(await profile.find(costly).project({ command: 1, planSummary: 1 }).toArray()).toEqual([]);
+  });
+
+  test('that restarts keeps what was accepted, and calls and hints resume unaided', async () => {
+    const driver = await open({ url: `${server.url}?serverSelectionTimeoutMS=2000`, prefix: 'restart' });
+    const listener = vi.fn();
+    await driver.channel.listen(listener);
+    await driver.add([newJob('before')], {});
+    await server.crash();
+    await expect(driver.add([newJob('during')], {})).rejects.toMatchObject({ transient: true });
+    await server.restart();
+    await eventually(() => expect(listener).toHaveBeenCalledWith(undefined));
+    await eventually(() => driver.add([newJob('after')], { hint: 'work' }));
+    await eventually(() => expect(listener).toHaveBeenCalledWith('work'));
+    expect(await driver.claim(request)).toMatchObject([{ id: 'before' }, { id: 'after' }]);
+  });
+});

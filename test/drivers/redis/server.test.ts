@@ -1,0 +1,171 @@
+import { readFileSync } from 'node:fs';
+import { inspect } from 'node:util';
+import { Redis } from 'ioredis';
+import { redis } from 'threadmill/redis';
+import { newJob, settlement } from 'threadmill/testing';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { findProgram } from '../../support/programs.ts';
+import { startRedis } from '../../support/redis.ts';
+import { freePort } from '../../support/server-process.ts';
+import { expectSample } from '../../support/stored-sample.ts';
+
+const request = { queue: 'main', names: ['job'], count: 1000, caps: new Map(), lease: 60_000 };
+const many = (label, count, fields = {}) =>
+  Array.from({ length: count }, (_, n) => newJob(label + n, fields));
+const eventually = (check) => vi.waitFor(check, { timeout: 30_000 });
+
+async function start(options = {}) {
+  const server = await startRedis(options);
+  const client = new Redis(server.url, { lazyConnect: true }).on('error', () => {});
+  onTestFinished(() => {
+    client.disconnect();
+    return server.stop();
+  });
+  return { ...server, client };
+}
+
+async function open(options) {
+  const driver = redis(options);
+  onTestFinished(() => driver.close());
+  await driver.open();
+  return driver;
+}
+
+test.each([
+  [{}, 'either "url" or "client"'],
+  [{ url: 'redis://:hunter2#@host' }, 'percent-encoded'],
+  [{ url: 'redis://:hunter2@host/jobs' }, 'must look like'],
+  [{ client: 'redis://:hunter2@host' }, 'from the package "ioredis"'],
+  [{ url: 'redis://host?prefix={a}' }, 'without braces'],
+  [{ url: 'redis://host', prefx: 'a' }, 'Did you mean "prefix"'],
+])('the options %j are refused, and no password is repeated', (options, message) => {
+  expect(() => redis(options)).toThrow(message);
+  expect(() => redis(options)).not.toThrow('hunter2');
+});
+
+describe.runIf(findProgram('redis-server', 'Redis servers'))('a server', () => {
+  test('that holds format 1 opens, and its work goes on', async () => {
+    const { url, client } = await start();
+    const commands = JSON.parse(readFileSync(new URL('./fixtures/format-1.json', import.meta.url), 'utf8'));
+    for (const command of commands) await client.call(...command);
+    await expectSample(await open({ url }));
+  });
+
+  test('that holds a newer format is refused', async () => {
+    const { url, client } = await start();
+    await client.hset('{threadmill}:meta', 'format', 2);
+    await expect(open({ url })).rejects.toThrow(/format 2.*Upgrade threadmill/);
+  });
+
+  test('that may evict jobs is refused, with the way to change it', async () => {
+    const { url } = await start({ settings: { 'maxmemory-policy': 'allkeys-lru' } });
+    await expect(open({ url })).rejects.toThrow(/"allkeys-lru".*CONFIG SET maxmemory-policy noeviction/);
+  });
+
+  test.each(['noeviction', 'volatile-lru'])(
+    'that is full under %s refuses adds whole, and drains',
+    async (policy) => {
+      const { url, client } = await start({ settings: { 'maxmemory-policy': policy } });
+      const driver = await open({ url });
+      await driver.add(many('kept', 100), {});
+      await client.config('SET', 'maxmemory', 1);
+      await expect(driver.add(many('refused', 100), {})).rejects.toThrow('Raise maxmemory');
+      const jobs = await driver.claim(request);
+      expect(jobs).toHaveLength(100);
+      const outcomes = jobs.map((job) => settlement(job, 'completed'));
+      expect(await driver.settle(outcomes, [])).toEqual([]);
+    },
+  );
+
+  test('that refuses the password, or is not there, is named with the cause and without the password', async () => {
+    const { port } = await start({ settings: { requirepass: 'right' } });
+    for (const [host, cause, transient] of [
+      [`127.0.0.1:${port}`, 'WRONGPASS', false],
+      [`127.0.0.1:${await freePort()}`, 'ECONNREFUSED', true],
+    ]) {
+      const error = await open({ url: `redis://:hunter2@${host}` }).catch((error) => error);
+      expect(error).toMatchObject({ code: 'STORE_FAILED', transient });
+      expect(error.message).toMatch(new RegExp(`Redis at ${host}.*${cause}`));
+      expect(inspect(error, { depth: 9 })).not.toContain('hunter2');
+    }
+  });
+
+  test('that lacks the database is refused, and no other is used instead', async () => {
+    const { url, client } = await start();
+    await expect(open({ url: `${url}/99` })).rejects.toThrow('out of range');
+    expect(await client.dbsize()).toBe(0);
+  });
+
+  test('that restarts keeps what was accepted, and calls and hints resume unaided', async () => {
+    const { url, crash, restart } = await start({ fsync: true });
+    const driver = await open({ url });
+    const listener = vi.fn();
+    await driver.channel.listen(listener);
+    await driver.add([newJob('before')], {});
+    await crash();
+    await expect(driver.add([newJob('during')], {})).rejects.toMatchObject({ transient: true });
+    await restart();
+    await eventually(() => expect(listener).toHaveBeenCalledWith(undefined));
+    await eventually(() => driver.add([newJob('after')], { hint: 'work' }));
+    await eventually(() => expect(listener).toHaveBeenCalledWith('work'));
+    expect(await driver.claim(request)).toMatchObject([{ id: 'before' }, { id: 'after' }]);
+  });
+
+  test('that falls silent fails the call in time', async () => {
+    const { url, signal } = await start();
+    const driver = await open({ url });
+    signal('SIGSTOP');
+    vi.useFakeTimers({ toFake: ['setTimeout'] });
+    const failure = driver.poll().catch((error) => error);
+    vi.advanceTimersByTime(11_000).useRealTimers();
+    expect(await failure).toMatchObject({ transient: true, message: expect.stringContaining('no answer') });
+    signal('SIGCONT');
+    await eventually(() => driver.poll());
+  });
+
+  test("reached through the user's client leaves that client open", async () => {
+    const { client } = await start();
+    const driver = await open({ client });
+    await driver.channel.listen(() => {});
+    await driver.close();
+    expect(await client.ping()).toBe('PONG');
+  });
+
+  test('that gets a swap twice, as from a client that resends, applies it once and says so', async () => {
+    const { client } = await start();
+    const driver = await open({ client });
+    await driver.cells.swap([{ key: 'n', value: '1' }]);
+    const send = client.call.bind(client);
+    vi.spyOn(client, 'call').mockImplementationOnce((...command) =>
+      send(...command).then(() => send(...command)),
+    );
+    expect(await driver.cells.swap([{ key: 'n', expect: '1', value: '2' }])).toBe(true);
+  });
+
+  test('gets a few commands for a thousand jobs, whatever else it holds', async () => {
+    const { url, client } = await start();
+    const driver = await open({ url });
+    await driver.add(many('other', 5000, { name: 'other' }), {});
+    await driver.add(many('parked', 5000, { group: 'parked' }), {});
+    await driver.settle([], [{ queue: 'main', group: 'parked', duration: 600_000 }]);
+    await client.config('RESETSTAT');
+    await driver.add(many('job', 1000, { addedAt: 1 }), {});
+    await driver.poll();
+    const outcomes = (await driver.claim(request)).map((job) => settlement(job, 'completed'));
+    await driver.settle(outcomes, []);
+    expect((await driver.records.count()).get('main')).toMatchObject({ completed: 1000, waiting: 10_000 });
+    expect(Number(/total_commands_processed:(\d+)/.exec(await client.info('stats'))[1])).toBeLessThan(120);
+  });
+
+  test('holds nothing of a job once it is deleted', async () => {
+    const { url, client } = await start();
+    const driver = await open({ url });
+    const child = newJob('child', { key: 'k', group: 'g', parent: 'parent' });
+    await driver.add([child, newJob('parent', { state: 'blocked', children: 1 })], {});
+    await driver.claim(request);
+    await driver.add([newJob('again', { key: 'k', rerun: true })], {});
+    await driver.records.cancel(['child', 'parent']);
+    await driver.records.trim({ of: 'history', count: 0, bytes: 0, age: 0, minAge: 0 });
+    expect((await client.keys('*')).sort()).toEqual(['{threadmill}:counts', '{threadmill}:meta']);
+  });
+});
