@@ -34,3 +34,14 @@ export class Alarm {
     }, wait).unref();
   }
 }
+
+let origin = performance.timeOrigin;
+
+/** Follows the wall clock if it has jumped or drifted. */
+export function alignClocks(): void {
+  const wall = Date.now() + 0.5 - now();
+  if (Math.abs(wall - origin) > 2) origin = wall;
+}
+
+/** A reading of `now` in epoch milliseconds, as of the last `alignClocks`. */
+export const toEpoch = (time: number): number => Math.floor(origin + time);

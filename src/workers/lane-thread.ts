@@ -1,0 +1,48 @@
+import { InvalidOptionError } from '../shared/errors.js';
+import { encodeError, toError } from '../shared/failure.js';
+import { type HandlerSource, NESTED_MILL, type Opening } from '../shared/lane/protocol.js';
+import { Lane } from './lane.js';
+import { forwardOutput } from './output.js';
+import { watchForStrays } from './strays.js';
+
+/**
+ * The Piscina task. It returns once the lane is running: Piscina keeps the process alive while a task is
+ * open, and an idle lane must not.
+ */
+export default async function openLane(opening: Opening): Promise<string> {
+  const lane = new Lane(opening);
+  forwardOutput(lane);
+  watchForStrays(lane);
+  try {
+    for (const source of opening.preload) await preload(lane, source);
+  } catch (error) {
+    return encodeError(toError(error));
+  }
+  void lane.work();
+  return '';
+}
+
+/** The file that is being imported, and the refusal of a `createMill` that its import has called. */
+let importing: { file: string; refusal?: Error } | undefined;
+
+async function preload(lane: Lane, source: HandlerSource): Promise<void> {
+  const current: typeof importing = { file: source.file };
+  importing = current;
+  try {
+    await lane.handlers.load(source);
+  } catch (error) {
+    throw current.refusal ?? error;
+  } finally {
+    importing = undefined;
+  }
+  if (current.refusal) throw current.refusal;
+}
+
+Reflect.set(globalThis, NESTED_MILL, (): never => {
+  const refusal = new InvalidOptionError(
+    `${importing ? `Job file ${importing.file} imports a module that calls createMill` : 'A job called createMill'}, ` +
+      'so threads would start threads. Keep jobs apart from the mill, and use job.add or job.services to reach it.',
+  );
+  if (importing) importing.refusal = Object.assign(refusal, { nestedMill: true });
+  throw refusal;
+});

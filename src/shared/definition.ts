@@ -1,0 +1,115 @@
+import { fileThatCalled } from './call-site.js';
+import { aFunction, aName, anObject, type Check, oneOf, refuse, shape } from './checks.js';
+import type { Duration } from './duration.js';
+import type { JobContext } from './job/context.js';
+import { aBackoff, type Backoff, type CheckedBackoff, type JobOptions, jobOptions } from './job-options.js';
+import { aLimitUse, type LimitUse } from './limit-use.js';
+import { aScheduleSpec, type ScheduleSpec } from './schedule-spec.js';
+import { aSchema, type Schema } from './schema.js';
+
+/** A job's name together with the types of its data and its result. */
+export interface JobRef<Input = unknown, Result = unknown> {
+  readonly name: string;
+  /** For the type checker alone. */
+  readonly '~types'?: { input: Input; result: Result };
+}
+
+/** Anything that names a job: a definition, a reference, a job class, or the name itself. */
+export type JobTarget<Input = unknown, Result = unknown> =
+  JobRef<Input, Result> | (new () => { data: Input; handle(): Result | Promise<Result> }) | string;
+
+export type BackoffFunction = (attempt: number, error: Error) => Duration;
+
+/** What `defineJob` takes. */
+export interface JobSpec<Data = unknown, Result = unknown, Context = undefined>
+  extends Omit<JobOptions, 'backoff'> {
+  /** Any text, unique among the mill's jobs. */
+  name: string;
+  /** `'thread'` for CPU work, `'main'` for I/O. Default: `'thread'`. */
+  runIn?: 'thread' | 'main';
+  /** The wait before another attempt; a function gets the number of the attempt that failed. */
+  backoff?: Duration | Backoff | BackoffFunction;
+  /** The limits that it starts under. */
+  limit?: LimitUse<NoInfer<Data>>;
+  /** Runs it on a schedule for as long as this stands in the code. */
+  schedule?: ScheduleSpec;
+  /** Called once in each thread, before the job's first run there. What it returns is `job.context`. */
+  setup?(): Context | Promise<Context>;
+  /** Called when the mill closes, in each thread that ran `setup`. */
+  teardown?(context: Context): unknown;
+  /** The work. What it returns is the job's result. */
+  run(data: Data, job: JobContext<Context>): Result | Promise<Result>;
+  /** Called on the main thread after the last attempt failed, also by a timeout or a crash. */
+  failed?(error: Error, data: Data, job: JobContext): unknown;
+}
+
+/** What `defineJob` returns. */
+export type JobDefinition<Input = unknown, Result = unknown, Data = Input, Context = unknown> = Readonly<
+  JobSpec<Data, Result, Context>
+> &
+  JobRef<Input, Result> & { readonly input?: Schema<Input, Data> };
+
+const aBackoffOrFunction: Check<CheckedBackoff | BackoffFunction> = (value, what) =>
+  typeof value === 'function' ? (value as BackoffFunction) : aBackoff(value, what);
+
+const aSpec = shape({
+  ...jobOptions,
+  name: aName,
+  input: aSchema,
+  runIn: oneOf('thread', 'main'),
+  backoff: aBackoffOrFunction,
+  limit: aLimitUse,
+  schedule: aScheduleSpec,
+  setup: aFunction,
+  teardown: aFunction,
+  run: aFunction,
+  failed: aFunction,
+});
+
+/** A definition as threadmill reads it: checked, and with its durations in milliseconds. */
+export type Definition = ReturnType<typeof aSpec> & {
+  readonly name: string;
+  readonly run: (data: unknown, job: JobContext<unknown>) => unknown;
+  /** The file that defined it, which a thread can import if no job file is known to export it. */
+  readonly source: string | undefined;
+};
+
+/** Where a definition or a job class keeps its `Definition`. It is the same in every copy of the package. */
+export const DEFINITION = Symbol.for('threadmill.definition');
+
+export const definitionOf = (value: unknown): Definition | undefined =>
+  (value as { [DEFINITION]?: Definition } | null | undefined)?.[DEFINITION];
+
+export function checkDefinition(spec: unknown, source: string | undefined): Definition {
+  const given = anObject(spec, 'A job definition');
+  const name = aName(given.name, '"name" in a job definition');
+  const checked = aSpec(given, `Job "${name}"`);
+  const run = checked.run ?? refuse(`"run" in job "${name}"`, 'a function', undefined);
+  return { ...checked, name, run, source };
+}
+
+/** Defines a job. Export it from a job file, and it can run in threads and on any connection. */
+export function defineJob<Input, Data, Result, Context = undefined>(
+  spec: JobSpec<Data, Result, Context> & { input: Schema<Input, Data> },
+): JobDefinition<Input, Result, Data, Context>;
+export function defineJob<Data, Result, Context = undefined>(
+  spec: JobSpec<Data, Result, Context>,
+): JobDefinition<Data, Result, Data, Context>;
+export function defineJob(spec: object): object {
+  const value = checkDefinition(spec, fileThatCalled(defineJob));
+  return Object.defineProperty({ ...spec }, DEFINITION, { value });
+}
+
+/** A typed reference to a job whose code is not imported: `jobRef<typeof pdf>('pdf')`. */
+export function jobRef<Job extends JobRef>(
+  name: string,
+): Job extends JobRef<infer Input, infer Result> ? JobRef<Input, Result> : never;
+export function jobRef(name: string): JobRef {
+  return { name: aName(name, "A job's name") };
+}
+
+export function nameOf(job: JobTarget): string {
+  if (typeof job === 'string') return job;
+  const name: unknown = definitionOf(job)?.name ?? job?.name;
+  return typeof name === 'string' ? name : refuse('The job', 'a definition or a name', job);
+}

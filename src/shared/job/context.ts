@@ -1,0 +1,187 @@
+import type { BatchOptions, CallArguments, CallOptions } from '../call-options.js';
+import { aNumber } from '../checks.js';
+import { type JobTarget, nameOf } from '../definition.js';
+import type { JobPage, JobRecord, LogLevel } from '../record.js';
+import { createStore, type Store } from '../store.js';
+import { bufferFor, type JobBuffer } from './buffer.js';
+import { emitFor, type JobEmit } from './emit.js';
+import type { Link } from './link.js';
+import { encodeLogValues } from './log-values.js';
+import { fetchFor, type JobThrottle, throttleFor } from './throttle.js';
+
+/**
+ * The types of `job.services`. Declare yours by augmenting this interface:
+ * `declare module 'threadmill' { interface Services { users: { find(id: number): Promise<User> } } }`
+ */
+// biome-ignore lint/suspicious/noEmptyInterface: users augment it
+export interface Services {}
+
+/** Options that cannot leave the thread that holds them. */
+type Local = 'signal' | 'tx' | 'transfer';
+
+type Log = (...values: unknown[]) => void;
+
+/** The second argument of a job's `run`. It is the same in a thread and on the main thread. */
+export class JobContext<Context = undefined> {
+  readonly #link: Link;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  // Functions are getters, so that a job pays only for those it uses and may destructure them.
+
+  get id(): string {
+    return this.#link.id;
+  }
+
+  get name(): string {
+    return this.#link.name;
+  }
+
+  get queue(): string {
+    return this.#link.queue;
+  }
+
+  /** Which attempt this is, from 1. */
+  get attempt(): number {
+    return this.#link.attempt;
+  }
+
+  /** Names the mill that runs the job: host, process id and a random part. */
+  get nodeId(): string {
+    return this.#link.nodeId;
+  }
+
+  /** For a run of a schedule: its tick, in epoch milliseconds. */
+  get scheduledFor(): number | undefined {
+    return this.#link.scheduledFor;
+  }
+
+  /** What `setup` returned in this thread. */
+  get context(): Context {
+    return this.#link.context as Context;
+  }
+
+  /** Aborts on a timeout or a cancellation. */
+  get signal(): AbortSignal {
+    return this.#link.signal;
+  }
+
+  /** False once the job is told to stop. It works inside a loop that never yields. */
+  get isRunning(): () => boolean {
+    return () => this.#link.isRunning();
+  }
+
+  /** Reports progress, from 0 to 100. */
+  get progress(): (percent: number) => void {
+    return (percent) => this.#link.progress(Math.min(Math.max(aNumber(percent, 'Progress'), 0), 100));
+  }
+
+  /** Keeps values of any type in the job's record, at level `info`. */
+  get log(): Log {
+    return this.#logAt('info');
+  }
+
+  get debug(): Log {
+    return this.#logAt('debug');
+  }
+
+  get info(): Log {
+    return this.#logAt('info');
+  }
+
+  get warn(): Log {
+    return this.#logAt('warn');
+  }
+
+  get error(): Log {
+    return this.#logAt('error');
+  }
+
+  /** Marks a buffer in the result to be moved instead of copied: `return job.transfer(pixels)`. */
+  get transfer(): <Moved extends ArrayBuffer | ArrayBufferView>(buffer: Moved) => Moved {
+    return (buffer) => {
+      this.#link.moving = [...(this.#link.moving ?? []), buffer];
+      return buffer;
+    };
+  }
+
+  /** Adds a job. There is no result to wait for, which could deadlock a full pool: join with `onDone`. */
+  get add(): <Input>(
+    job: JobTarget<Input>,
+    ...args: CallArguments<NoInfer<Input>, Omit<CallOptions, Local>>
+  ) => Promise<{ id: string }> {
+    return (job, ...args) => this.#link.owe(this.#link.call('add', nameOf(job), ...args));
+  }
+
+  /** Adds a job for each item, all or none. */
+  get addMany(): <Input>(
+    job: JobTarget<Input>,
+    items: Iterable<NoInfer<Input>>,
+    options?: Omit<BatchOptions, Local>,
+  ) => Promise<{ id: string }[]> {
+    return (job, items, options) => {
+      const onDone = options?.onDone && { ...options.onDone, job: nameOf(options.onDone.job) };
+      const list = typeof items === 'string' ? items : [...items];
+      return this.#link.owe(this.#link.call('addMany', nameOf(job), list, { ...options, onDone }));
+    };
+  }
+
+  /** In an `onDone` job: the records of the jobs that it waited for, dead ones too, newest first. */
+  get children(): <Data = unknown, Result = unknown>() => AsyncGenerator<JobRecord<Data, Result>> {
+    const link = this.#link;
+    return async function* <Data, Result>() {
+      let cursor: string | undefined;
+      do {
+        const page: JobPage = await link.call('children', link.id, cursor);
+        yield* page.jobs as JobRecord<Data, Result>[];
+        cursor = page.cursor;
+      } while (cursor);
+    };
+  }
+
+  /** The values that `mill.store` holds. */
+  get store(): Store {
+    return createStore({
+      read: (key) => this.#link.call('readCell', key),
+      swap: (change) => this.#link.owe(this.#link.call('swapCell', change)),
+    });
+  }
+
+  /** The mill's `services`. Their functions run on the main thread, and always return a promise. */
+  get services(): Services {
+    return remote(this.#link, []);
+  }
+
+  /** Adds a job for each rule that matches. */
+  get emit(): JobEmit {
+    return emitFor(this.#link);
+  }
+
+  /** A FIFO of items, as `mill.buffer` gives it. */
+  get buffer(): JobBuffer {
+    return bufferFor(this.#link);
+  }
+
+  /** Calls a function once a limit allows it. */
+  get throttle(): JobThrottle {
+    return throttleFor(this.#link);
+  }
+
+  /** `fetch` that stops with the job, and backs off when the server says so. */
+  get fetch(): typeof fetch {
+    return fetchFor(this.#link);
+  }
+
+  #logAt(level: LogLevel): Log {
+    return (...values) => this.#link.log(level, encodeLogValues(values));
+  }
+}
+
+function remote(link: Link, path: string[]): object {
+  return new Proxy((...args: unknown[]) => link.call('service', path, args), {
+    // Without `then`, awaiting or returning a service does not call it.
+    get: (_, key) => (typeof key === 'symbol' || key === 'then' ? undefined : remote(link, [...path, key])),
+  });
+}

@@ -1,0 +1,47 @@
+import type { LogLevel } from '../record.js';
+
+/** What a job's context needs from the lane that runs it. There is one for each attempt. */
+export abstract class Link {
+  abstract readonly id: string;
+  abstract readonly name: string;
+  abstract readonly queue: string;
+  abstract readonly attempt: number;
+  abstract readonly nodeId: string;
+  abstract readonly scheduledFor: number | undefined;
+
+  /** What `setup` returned. */
+  context: unknown;
+  /** Buffers that leave with the result, without a copy. */
+  moving: (ArrayBuffer | ArrayBufferView)[] | undefined;
+  /** Calls that the attempt waits for before it ends, even if the job does not. */
+  owed: Promise<unknown> | undefined;
+  #controller: AbortController | undefined;
+
+  /** Why the attempt was told to stop, if it was. */
+  abstract stopReason(): Error | undefined;
+  abstract progress(percent: number): void;
+  /** `values` is an encoded list. */
+  abstract log(level: LogLevel, values: string): void;
+  /** Calls one of the mill's `JobCalls`, on the main thread. Arguments and answer must be storable. */
+  abstract call<Answer>(method: string, ...args: unknown[]): Promise<Answer>;
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    this.isRunning();
+    return this.#controller.signal;
+  }
+
+  /** Also aborts the signal when it is due, which reaches a job that never yields. */
+  isRunning(): boolean {
+    const reason = this.stopReason();
+    if (reason) this.#controller?.abort(reason);
+    return !reason;
+  }
+
+  /** Keeps the attempt open until a call has ended, so that `idle` and `close` see what it did. */
+  owe<Answer>(call: Promise<Answer>): Promise<Answer> {
+    // A promise of its own, so that a failure which the job ignores still counts as unhandled.
+    this.owed = Promise.allSettled([this.owed, call]).then(() => undefined);
+    return call.then();
+  }
+}

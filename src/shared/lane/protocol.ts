@@ -1,0 +1,80 @@
+import type { MessagePort } from 'node:worker_threads';
+import type { Payload } from '../codec/payload.js';
+import { JobCancelledError, JobTimeoutError, MillClosedError } from '../errors.js';
+import type { LogLevel } from '../record.js';
+import { Stop } from './slots.js';
+
+/** Where a thread finds a job's code. A slot refers to it by its index. */
+export interface HandlerSource {
+  readonly index: number;
+  readonly name: string;
+  readonly file: string;
+}
+
+/** The Piscina task that opens a lane. It answers with an encoded error, or `''`. */
+export interface Opening {
+  readonly memory: SharedArrayBuffer;
+  readonly port: MessagePort;
+  /** Comlink's port, to `JobCallEndpoint`. */
+  readonly calls: MessagePort;
+  /** Jobs to import before answering. Any other is imported when it is first handed over. */
+  readonly preload: readonly HandlerSource[];
+  readonly idPrefix: string;
+  readonly nodeId: string;
+}
+
+/** Comlink would strip errors and fail on rich values, so arguments and answers are payloads. */
+export type JobCallEndpoint = (
+  jobId: string,
+  method: string,
+  args: Payload,
+) => Promise<{ answer: Payload } | { error: string }>;
+
+/** What did not fit in a slot. */
+export interface Cargo {
+  readonly type: 'cargo';
+  readonly position: number;
+  readonly label: string;
+  readonly payload: Payload;
+}
+
+export type ToLane =
+  Cargo | { type: 'handler'; source: HandlerSource } | { type: 'stop' } | { type: 'close' };
+
+export type FromLane =
+  | Cargo
+  | { type: 'progress'; position: number; percent: number }
+  | { type: 'log'; position: number; level: LogLevel; values: string }
+  | { type: 'output'; stream: 'stdout' | 'stderr'; chunk: string | Uint8Array }
+  /** An error that no attempt is to blame for. */
+  | { type: 'stray'; error: string }
+  /** The thread is ending. It is `blameless` if an earlier job's leftovers ended it. */
+  | { type: 'ending'; error: string; blameless: boolean }
+  | { type: 'closed' };
+
+export const movedBy = (payload: Payload): ArrayBuffer[] =>
+  typeof payload === 'string' ? [] : [...payload.moved];
+
+export const DEFAULT_QUEUE = 'default';
+
+/** What a slot's numbers cannot say of a job. Most jobs have nothing of the kind, and no label. */
+export function toLabel(queue: string, id: string, scheduledFor: number | undefined): string {
+  if (queue === DEFAULT_QUEUE && !id && !scheduledFor) return '';
+  return `${queue}\0${id}\0${scheduledFor ?? ''}`;
+}
+
+export function fromLabel(label: string): { queue: string; id: string; scheduledFor: number | undefined } {
+  const [queue, id = '', tick] = label.split('\0');
+  return { queue: queue || DEFAULT_QUEUE, id, scheduledFor: tick ? Number(tick) : undefined };
+}
+
+/** The reason of `job.signal`. */
+export function stopError(stop: number, name: string): Error {
+  if (stop === Stop.Timeout) return new JobTimeoutError(`Job "${name}" ran out of time.`);
+  if (stop === Stop.Closed)
+    return new MillClosedError(`Job "${name}" was stopped, because the mill is closing.`);
+  return new JobCancelledError(`Job "${name}" was cancelled.`);
+}
+
+/** In a lane's thread this global holds a function, which `createMill` calls instead of starting threads. */
+export const NESTED_MILL = Symbol.for('threadmill.nestedMill');

@@ -1,0 +1,182 @@
+import { Bell } from './bell.js';
+
+/**
+ * The memory that the main thread shares with one lane: a few counters, then a ring of slots. Each job
+ * handed to the lane has the slot at its position, and its result returns in that same slot.
+ *
+ *     counters  │ knocks │ ··· │ rings │ unread │ ···                   a cache line for each side
+ *     slot      │ status │ handler │ attempt │ flags │ label size │ text size │ stop │ · │     int32
+ *               │ serial │ started at │ finished at │ · │                                   float64
+ *               │ label, then data; later the result or the error ··· │                     UTF-8
+ *
+ *     Free ─► Queued ─► Preparing ─► Running ─► Returned, Threw ─► Free
+ *                └────► Revoked ───► Skipped ────────────────────► Free
+ *
+ * Both sides leave `Queued` by compare-and-swap, so a job is either started or taken back, never both.
+ * Every other field is written before the status that makes it visible.
+ */
+
+export const Status = {
+  Free: 0,
+  Queued: 1,
+  Revoked: 2,
+  Preparing: 3,
+  Running: 4,
+  Returned: 5,
+  Threw: 6,
+  Skipped: 7,
+} as const;
+
+export const Flag = {
+  RingOnStart: 1,
+  RingOnEnd: 2,
+  /** The result goes to a store, so it must be text. */
+  Durable: 4,
+  /** The data has passed the job's schema. */
+  Validated: 8,
+} as const;
+
+export const Stop = { None: 0, Timeout: 1, Cancelled: 2, Closed: 3 } as const;
+
+export const SLOTS = 1024;
+
+const COUNTERS = 128;
+const HEAD = 64;
+/** Larger text goes over the lane's port. */
+const BODY = 2048;
+
+const [KNOCKS, RINGS, UNREAD] = [0, 16, 17];
+const [STATUS, HANDLER, ATTEMPT, FLAGS, LABEL_SIZE, TEXT_SIZE, STOP] = [0, 1, 2, 3, 4, 5, 6];
+const [SERIAL, STARTED_AT, FINISHED_AT] = [4, 5, 6];
+
+const BY_PORT = -1;
+
+/** A thread that is this many messages ahead of the main thread waits, so that logs cannot fill memory. */
+const MAX_UNREAD = 1000;
+
+const byteAt = (position: number): number => COUNTERS + (position % SLOTS) * (HEAD + BODY);
+
+export class Slots {
+  /** The main thread knocks when it has queued jobs. */
+  readonly knocks: Bell;
+  /** The lane rings when it has news. */
+  readonly rings: Bell;
+  readonly #ints: Int32Array<SharedArrayBuffer>;
+  readonly #floats: Float64Array;
+  readonly #bytes: Buffer;
+
+  constructor(readonly memory = new SharedArrayBuffer(COUNTERS + SLOTS * (HEAD + BODY))) {
+    this.#ints = new Int32Array(memory);
+    this.#floats = new Float64Array(memory);
+    this.#bytes = Buffer.from(memory);
+    this.knocks = new Bell(this.#ints, KNOCKS);
+    this.rings = new Bell(this.#ints, RINGS);
+  }
+
+  status(position: number): number {
+    return Atomics.load(this.#ints, byteAt(position) / 4 + STATUS);
+  }
+
+  setStatus(position: number, status: number): void {
+    Atomics.store(this.#ints, byteAt(position) / 4 + STATUS, status);
+  }
+
+  /** Moves a queued job to `status`, and returns the status that it had. */
+  leaveQueue(position: number, status: number): number {
+    return Atomics.compareExchange(this.#ints, byteAt(position) / 4 + STATUS, Status.Queued, status);
+  }
+
+  describe(position: number, handler: number, attempt: number, flags: number, serial: number): void {
+    const at = byteAt(position) / 4;
+    this.#ints[at + HANDLER] = handler;
+    this.#ints[at + ATTEMPT] = attempt;
+    this.#ints[at + FLAGS] = flags;
+    this.#ints[at + STOP] = Stop.None;
+    this.#floats[at / 2 + SERIAL] = serial;
+  }
+
+  handler = (position: number): number => this.#int(position, HANDLER);
+  attempt = (position: number): number => this.#int(position, ATTEMPT);
+  flags = (position: number): number => this.#int(position, FLAGS);
+  serial = (position: number): number => this.#float(position, SERIAL);
+  startedAt = (position: number): number => this.#float(position, STARTED_AT);
+  finishedAt = (position: number): number => this.#float(position, FINISHED_AT);
+
+  start(position: number, at: number): void {
+    this.#floats[byteAt(position) / 8 + STARTED_AT] = at;
+    this.setStatus(position, Status.Running);
+  }
+
+  finish(position: number, status: number, startedAt: number, finishedAt: number): void {
+    this.#floats[byteAt(position) / 8 + STARTED_AT] = startedAt;
+    this.#floats[byteAt(position) / 8 + FINISHED_AT] = finishedAt;
+    this.setStatus(position, status);
+  }
+
+  stop(position: number): number {
+    return Atomics.load(this.#ints, byteAt(position) / 4 + STOP);
+  }
+
+  setStop(position: number, reason: number): void {
+    Atomics.store(this.#ints, byteAt(position) / 4 + STOP, reason);
+  }
+
+  /** Puts a label and a payload in the slot. Returns false if they must go by port. */
+  write(position: number, label: string, text: unknown): boolean {
+    const at = byteAt(position);
+    this.#ints[at / 4 + TEXT_SIZE] = BY_PORT;
+    if (typeof text !== 'string' || label.length + text.length > BODY) return false;
+    const labelSize = this.#put(label, at + HEAD, BODY);
+    const textSize = this.#put(text, at + HEAD + labelSize, BODY - labelSize);
+    // Writing stops at the last whole character that fits, so a nearly full slot may be missing some.
+    if (labelSize + textSize > BODY - 4) return false;
+    this.#ints[at / 4 + LABEL_SIZE] = labelSize;
+    this.#ints[at / 4 + TEXT_SIZE] = textSize;
+    return true;
+  }
+
+  wentByPort(position: number): boolean {
+    return this.#int(position, TEXT_SIZE) === BY_PORT;
+  }
+
+  label(position: number): string {
+    return this.#get(byteAt(position) + HEAD, this.#int(position, LABEL_SIZE));
+  }
+
+  text(position: number): string {
+    return this.#get(
+      byteAt(position) + HEAD + this.#int(position, LABEL_SIZE),
+      this.#int(position, TEXT_SIZE),
+    );
+  }
+
+  /** Called by the lane after each message. It blocks while the main thread is far behind. */
+  didPost(): void {
+    const unread = Atomics.add(this.#ints, UNREAD, 1) + 1;
+    if (unread >= MAX_UNREAD) Atomics.wait(this.#ints, UNREAD, unread);
+  }
+
+  didRead(): void {
+    if (Atomics.sub(this.#ints, UNREAD, 1) >= MAX_UNREAD) Atomics.notify(this.#ints, UNREAD);
+  }
+
+  get unread(): number {
+    return Atomics.load(this.#ints, UNREAD);
+  }
+
+  #int(position: number, field: number): number {
+    return this.#ints[byteAt(position) / 4 + field] ?? 0;
+  }
+
+  #float(position: number, field: number): number {
+    return this.#floats[byteAt(position) / 8 + field] ?? 0;
+  }
+
+  #put(text: string, at: number, room: number): number {
+    return text === '' ? 0 : this.#bytes.write(text, at, room);
+  }
+
+  #get(at: number, size: number): string {
+    return size === 0 ? '' : this.#bytes.toString(undefined, at, at + size);
+  }
+}

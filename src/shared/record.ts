@@ -1,0 +1,46 @@
+/** `waiting` also covers limited, paused and prefetched jobs; `delayed` also covers those backing off. */
+export type JobState = 'waiting' | 'delayed' | 'running' | 'completed' | 'dead' | 'cancelled';
+
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+
+/** One call of `job.log`, `job.debug`, `job.info`, `job.warn` or `job.error`. */
+export interface LogEntry {
+  level: LogLevel;
+  time: number;
+  values: unknown[];
+}
+
+/** One run of a job. */
+export interface AttemptRecord {
+  startedAt: number;
+  finishedAt: number | undefined;
+  error: Error | undefined;
+}
+
+/** What is known of a job. Times are epoch milliseconds. */
+export interface JobRecord<Data = unknown, Result = unknown> {
+  id: string;
+  name: string;
+  queue: string;
+  state: JobState;
+  priority: number;
+  key: string | undefined;
+  data: Data;
+  result: Result | undefined;
+  /** Why its last attempt failed, unless it has completed since. */
+  error: Error | undefined;
+  /** From 0 to 100. */
+  progress: number;
+  addedAt: number;
+  /** While it is `delayed`: when it is due, unless it waits for children. */
+  dueAt: number | undefined;
+  finishedAt: number | undefined;
+  attempts: AttemptRecord[];
+  logs: LogEntry[];
+}
+
+/** A page of records, newest first. Pass `cursor` back for the next; it is `undefined` after the last. */
+export interface JobPage {
+  jobs: JobRecord[];
+  cursor: string | undefined;
+}

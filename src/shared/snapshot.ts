@@ -1,0 +1,30 @@
+import { encode, encodeText, type Transfer, Unstorable } from './codec/encode.js';
+import type { Payload } from './codec/payload.js';
+import { InvalidDataError } from './errors.js';
+
+/** Takes a snapshot of a job's data or result, or throws `INVALID_DATA` with the path of what is amiss. */
+export function snapshot(
+  value: unknown,
+  role: 'data' | 'result',
+  name: string,
+  durable: boolean,
+  transfer?: Transfer,
+): Payload {
+  try {
+    return durable ? encodeText(value) : encode(value, transfer);
+  } catch (error) {
+    throw explain(
+      error,
+      role,
+      role === 'data' ? `Job "${name}" got data` : `Job "${name}" returned a result`,
+    );
+  }
+}
+
+/** Turns the codec's refusal into the user's error. `subject` is, say, `Job "a" got data`. */
+export function explain(error: unknown, root: string, subject: string): unknown {
+  if (!(error instanceof Unstorable)) return error;
+  return new InvalidDataError(
+    `${subject} that cannot be stored: ${root}${error.path} ${error.problem}. Pass plain values, such as an id.`,
+  );
+}

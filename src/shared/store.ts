@@ -1,0 +1,79 @@
+import { aFunction, aName, shape } from './checks.js';
+import { decode } from './codec/decode.js';
+import { encodeText } from './codec/encode.js';
+import { type Duration, toMilliseconds } from './duration.js';
+import { InvalidDataError } from './errors.js';
+import { explain } from './snapshot.js';
+
+/** Small values that every job and process on a connection shares. */
+export interface Store {
+  /** The value, or `undefined`. */
+  get<Value = unknown>(key: string): Promise<Value | undefined>;
+  /** Stores a value of up to 1 MB. With `ttl` it expires. */
+  set(key: string, value: unknown, options?: { ttl?: Duration }): Promise<void>;
+  /**
+   * Replaces the value with what `change` makes of it, atomically, and resolves to the new value.
+   * `change` is called again if someone else got there first.
+   */
+  update<Value>(
+    key: string,
+    change: (value: Value | undefined) => Value | Promise<Value>,
+    options?: { ttl?: Duration },
+  ): Promise<Value>;
+  delete(key: string): Promise<void>;
+}
+
+/** The two calls that a store is made of. A missing value is `null`. */
+export interface StoreCells {
+  read(key: string): Promise<string | null>;
+  swap(change: { key: string; expect?: string | null; value: string | null; ttl?: number }): Promise<boolean>;
+}
+
+const MAX_VALUE = 2 ** 20;
+
+const storeOptions = shape({ ttl: toMilliseconds });
+
+const cellOf = (key: string): string => `store:${aName(key, 'A store key')}`;
+
+function textOf(key: string, value: unknown): string | null {
+  try {
+    const text = encodeText(value);
+    if (text.length <= MAX_VALUE) return text || null;
+  } catch (error) {
+    throw explain(error, 'value', `Store key "${key}" got a value`);
+  }
+  throw new InvalidDataError(`Store key "${key}" got a value larger than 1 MB. Keep large values elsewhere.`);
+}
+
+export function createStore(cells: StoreCells): Store {
+  return {
+    async get<Value>(key: string) {
+      return decode((await cells.read(cellOf(key))) ?? '') as Value | undefined;
+    },
+    async set(key, value, options = {}) {
+      await cells.swap({
+        key: cellOf(key),
+        value: textOf(key, value),
+        ...storeOptions(options, 'The options'),
+      });
+    },
+    async update<Value>(
+      key: string,
+      change: (value: Value | undefined) => Value | Promise<Value>,
+      options = {},
+    ) {
+      aFunction(change, 'The second argument of store.update');
+      const cell = { key: cellOf(key), ...storeOptions(options, 'The options') };
+      for (let losses = 0; ; losses++) {
+        const expect = await cells.read(cell.key);
+        const value = await change(decode(expect ?? '') as Value | undefined);
+        if (await cells.swap({ ...cell, expect, value: textOf(key, value) })) return value;
+        // Without a random, growing wait, n rivals would need n² calls between them.
+        await new Promise((resolve) => setTimeout(resolve, Math.random() * Math.min(2 ** losses, 250)));
+      }
+    },
+    async delete(key) {
+      await cells.swap({ key: cellOf(key), value: null });
+    },
+  };
+}

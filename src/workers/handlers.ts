@@ -1,0 +1,54 @@
+import { InvalidOptionError } from '../shared/errors.js';
+import { Runner } from '../shared/job/runner.js';
+import { importJobs } from '../shared/job-file.js';
+import type { HandlerSource } from '../shared/lane/protocol.js';
+
+/** The jobs that this thread has been told of, each loaded and set up when it is first needed. */
+export class Handlers {
+  readonly #sources: HandlerSource[] = [];
+  readonly #runners: Runner[] = [];
+
+  add(source: HandlerSource): void {
+    this.#sources[source.index] = source;
+  }
+
+  knows(index: number): boolean {
+    return this.#sources[index] !== undefined;
+  }
+
+  nameOf(index: number): string {
+    return this.#source(index).name;
+  }
+
+  ready(index: number): Runner | undefined {
+    const runner = this.#runners[index];
+    return runner?.ready ? runner : undefined;
+  }
+
+  async load({ index, name, file }: HandlerSource): Promise<Runner> {
+    const definition = (await importJobs(file)).find((each) => each.name === name);
+    if (!definition) {
+      throw new InvalidOptionError(
+        `Job "${name}" cannot run in a thread, because ${file} does not export it. Export it, or give it runIn: 'main'.`,
+      );
+    }
+    this.#runners[index] = new Runner(definition);
+    return this.#runners[index];
+  }
+
+  async prepare(index: number): Promise<Runner> {
+    const runner = this.#runners[index] ?? (await this.load(this.#source(index)));
+    await runner.prepare();
+    return runner;
+  }
+
+  teardown(): Promise<Error[]> {
+    return Runner.teardown(Object.values(this.#runners));
+  }
+
+  #source(index: number): HandlerSource {
+    const source = this.#sources[index];
+    if (!source) throw new Error(`The lane was handed a job before its handler, number ${index}.`);
+    return source;
+  }
+}

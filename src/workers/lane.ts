@@ -1,0 +1,192 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { receiveMessageOnPort } from 'node:worker_threads';
+import { type Endpoint, wrap } from 'comlink';
+import { now } from '../shared/clock.js';
+import type { Payload } from '../shared/codec/payload.js';
+import { encodeError, toError } from '../shared/failure.js';
+import { Runner } from '../shared/job/runner.js';
+import {
+  type Cargo,
+  type FromLane,
+  type JobCallEndpoint,
+  movedBy,
+  type Opening,
+  type ToLane,
+} from '../shared/lane/protocol.js';
+import { Flag, Slots, Status } from '../shared/lane/slots.js';
+import { Handlers } from './handlers.js';
+import { ThreadLink } from './thread-link.js';
+
+/** How often, in milliseconds, a lane of synchronous jobs lets its timers and messages have a turn. */
+const BREATH = 10;
+
+/** How long an idle lane blocks before it sleeps in its event loop, from which waking is slower. */
+const DOZE = 2;
+
+/** The thread's side of a lane: it runs the jobs in its slots, one at a time and in order. */
+export class Lane {
+  readonly slots: Slots;
+  readonly endpoint: JobCallEndpoint;
+  /** The job that the running code descends from, which may have ended long ago. */
+  readonly origin = new AsyncLocalStorage<ThreadLink>();
+  running: ThreadLink | undefined;
+  readonly handlers = new Handlers();
+  readonly #cargo = new Map<number, Cargo>();
+  #startedAt = 0;
+  #finishedAt = 0;
+  #hasNews = false;
+
+  constructor(readonly opening: Opening) {
+    this.slots = new Slots(opening.memory);
+    // Node's MessagePort is an EventTarget, though its types do not say so in Comlink's terms.
+    this.endpoint = wrap<JobCallEndpoint>(opening.calls as unknown as Endpoint);
+    opening.port.on('message', (message: ToLane) => this.#receive(message));
+  }
+
+  async work(): Promise<never> {
+    const { slots } = this;
+    let breathedAt = now();
+    for (let position = 0; ; ) {
+      const knocks = slots.knocks.count;
+      const status = slots.leaveQueue(position, Status.Preparing);
+      if (status === Status.Queued) {
+        const unfinished = this.#begin(position++);
+        if (unfinished) await unfinished;
+      } else if (status === Status.Revoked) {
+        this.#skip(position++);
+      } else {
+        if (this.#hasNews) this.#ring();
+        if (this.#finishedAt - breathedAt <= BREATH && slots.knocks.block(knocks, DOZE)) continue;
+        await slots.knocks.after(knocks);
+        breathedAt = now();
+      }
+      if (this.#finishedAt - breathedAt > BREATH && slots.status(position) === Status.Queued) {
+        await nextTurn();
+        breathedAt = now();
+      }
+    }
+  }
+
+  post(message: FromLane, moved?: ArrayBuffer[]): void {
+    this.opening.port.postMessage(message, moved);
+    this.slots.didPost();
+  }
+
+  /** Returns a promise only if the job has not finished yet. */
+  #begin(position: number): Promise<void> | undefined {
+    const { slots } = this;
+    const index = slots.handler(position);
+    const cargo = slots.wentByPort(position) ? this.#takeCargo(position) : undefined;
+    const data = cargo ? cargo.payload : slots.text(position);
+    if (!this.handlers.knows(index)) this.#readPort();
+    const link = new ThreadLink(
+      this,
+      position,
+      this.handlers.nameOf(index),
+      cargo?.label ?? slots.label(position),
+    );
+    this.running = link;
+    this.#startedAt = 0;
+    const runner = this.handlers.ready(index);
+    if (runner) return this.#run(runner, link, data);
+    return this.handlers.prepare(index).then(
+      (prepared) =>
+        link.isRunning() ? this.#run(prepared, link, data) : this.#fail(link, link.stopReason()),
+      (error) => this.#fail(link, error),
+    );
+  }
+
+  #run(runner: Runner, link: ThreadLink, payload: Payload): Promise<void> | undefined {
+    const flags = this.slots.flags(link.position);
+    try {
+      const data = Runner.unpack(payload, link, true);
+      this.#startedAt = now();
+      this.slots.start(link.position, this.#startedAt);
+      if (flags & Flag.RingOnStart) this.#ring();
+      const result = this.origin.run(link, invoke, runner, data, link, (flags & Flag.Validated) !== 0);
+      if (result instanceof Promise) {
+        return result.then(
+          (late) => this.#succeed(link, late),
+          (error) => this.#fail(link, error),
+        );
+      }
+      this.#succeed(link, result);
+    } catch (error) {
+      this.#fail(link, error);
+    }
+    return undefined;
+  }
+
+  #succeed(link: ThreadLink, result: unknown): void {
+    try {
+      const durable = (this.slots.flags(link.position) & Flag.Durable) !== 0;
+      this.#finish(link, Status.Returned, now(), Runner.pack(result, link, durable));
+    } catch (error) {
+      this.#fail(link, error);
+    }
+  }
+
+  #fail(link: ThreadLink, thrown: unknown): void {
+    this.#finish(link, Status.Threw, now(), encodeError(toError(thrown)));
+  }
+
+  #finish(link: ThreadLink, status: number, at: number, payload: Payload): void {
+    const { position } = link;
+    const flags = this.slots.flags(position);
+    // Whatever a stopped job left running must go on seeing that it was stopped.
+    link.isRunning();
+    this.running = undefined;
+    if (!this.slots.write(position, '', payload)) {
+      this.post({ type: 'cargo', position, label: '', payload }, movedBy(payload));
+    }
+    this.#finishedAt = at;
+    this.slots.finish(position, status, this.#startedAt || at, at);
+    this.#hasNews = true;
+    if (flags & Flag.RingOnEnd) this.#ring();
+  }
+
+  #skip(position: number): void {
+    if (this.slots.wentByPort(position)) this.#takeCargo(position);
+    this.slots.setStatus(position, Status.Skipped);
+    this.#hasNews = true;
+  }
+
+  #ring(): void {
+    this.#hasNews = false;
+    this.slots.rings.ring();
+  }
+
+  #takeCargo(position: number): Cargo | undefined {
+    while (!this.#cargo.has(position) && this.#readMessage());
+    const cargo = this.#cargo.get(position);
+    this.#cargo.delete(position);
+    return cargo;
+  }
+
+  #readPort(): void {
+    while (this.#readMessage());
+  }
+
+  #readMessage(): boolean {
+    const next = receiveMessageOnPort(this.opening.port);
+    if (next) this.#receive(next.message);
+    return next !== undefined;
+  }
+
+  #receive(message: ToLane): void {
+    if (message.type === 'cargo') this.#cargo.set(message.position, message);
+    else if (message.type === 'handler') this.handlers.add(message.source);
+    else if (message.type === 'stop') this.running?.isRunning();
+    else void this.#close();
+  }
+
+  async #close(): Promise<void> {
+    for (const error of await this.handlers.teardown())
+      this.post({ type: 'stray', error: encodeError(error) });
+    this.post({ type: 'closed' });
+  }
+}
+
+const invoke = (runner: Runner, data: unknown, link: ThreadLink, validated: boolean): unknown =>
+  runner.run(data, link, validated);
