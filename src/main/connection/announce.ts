@@ -1,0 +1,46 @@
+import { decode } from '../../shared/codec/decode.js';
+import { holdsMovedBuffers } from '../../shared/codec/payload.js';
+import { toError } from '../../shared/failure.js';
+import { JobContext } from '../../shared/job/context.js';
+import { MainLink } from '../dispatch/main-lane.js';
+import { toRecord } from '../dispatch/record.js';
+import type { Verdict } from '../dispatch/verdict.js';
+import type { Core } from '../mill/core.js';
+
+/** Tells callers, listeners and the `failed` hook of a stored verdict. Returns whether a caller was waiting. */
+export function announce(verdict: Verdict, core: Core): boolean {
+  const { job, state, failure, attempt } = verdict;
+  const { events } = core;
+  if (state === 'waiting' || state === 'retrying') {
+    if (failure && events.wants('retrying')) {
+      events.emit('retrying', toRecord(job, { ...verdict, dueAt: Date.now() + verdict.delay }));
+    }
+    return false;
+  }
+  const event = failure ? 'dead' : 'completed';
+  const heard = events.wants(event);
+  if (heard) events.emit(event, toRecord(job, verdict));
+  const delivered = attempt.feed.connection.finished(job, failure, verdict.result);
+  if (!failure) return delivered;
+  if (!heard && !delivered && state === 'dead') {
+    const tries = `${verdict.attempts} attempt${verdict.attempts === 1 ? '' : 's'}`;
+    events.log.error(
+      `Job ${JSON.stringify(job.name)} (${JSON.stringify(job.id)}) is a dead letter after ${tries}.`,
+      failure,
+    );
+  }
+  if (attempt.handler.definition.failed)
+    core.hooks.track(callFailed(verdict, failure, core), attempt.policy.timeout);
+  return delivered;
+}
+
+async function callFailed({ job, attempt, attempts }: Verdict, error: Error, core: Core): Promise<void> {
+  const link = new MainLink(attempt, core.calls, core.dispatcher.supervisor, attempts);
+  try {
+    const data = holdsMovedBuffers(job.data) ? undefined : decode(job.data);
+    await attempt.handler.definition.failed?.(error, data, new JobContext(link));
+    await link.owed;
+  } catch (thrown) {
+    core.events.report(toError(thrown));
+  }
+}

@@ -1,0 +1,15 @@
+import type { NewJob } from '../drivers/stored-job.js';
+
+/** One call of `add`, `run` or their like. Its jobs are stored all or none. */
+export interface Call {
+  readonly jobs: NewJob | NewJob[];
+  /** If its queue is full it waits for room, instead of being refused. */
+  readonly patient?: boolean;
+  /** Its caller has lost interest while it waited. */
+  readonly withdrawn?: boolean;
+  /** `existing` is the id of the job that was there already, for a call of one job. */
+  accepted(existing: string | undefined): void;
+  refused(error: Error): void;
+}
+
+export const jobsOf = ({ jobs }: Call): NewJob[] => (Array.isArray(jobs) ? jobs : [jobs]);

@@ -1,0 +1,130 @@
+import { AddUncertainError, StoreError } from '../../shared/errors.js';
+import { toError } from '../../shared/failure.js';
+import type { Duplicate } from '../drivers/driver.js';
+import type { NewJob } from '../drivers/stored-job.js';
+import type { Core } from '../mill/core.js';
+import { Backpressure } from './backpressure.js';
+import { type Call, jobsOf } from './call.js';
+import type { Connection } from './connection.js';
+import { encodeHints, WorkHints } from './hints.js';
+import { isTransient, patiently } from './persist.js';
+import { Serial } from './serial.js';
+
+/** Calls share a commit up to this many jobs. In memory there is no bound, so all are ordered at once. */
+const MAX_COMMIT = 10_000;
+
+/** Takes calls to the store. Those made while a commit is under way share the next one. */
+export class Intake {
+  #calls: Call[] = [];
+  readonly #serial = new Serial(() => this.#flush());
+  readonly #backpressure: Backpressure;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly core: Core,
+  ) {
+    this.#backpressure = new Backpressure(
+      connection,
+      core.settings.queues,
+      () => void this.#serial.request(),
+    );
+  }
+
+  get busy(): boolean {
+    return this.#serial.busy || this.#backpressure.hasWaiting;
+  }
+
+  submit(call: Call, tx?: unknown): void {
+    if (tx !== undefined) void this.#admit([call], tx);
+    else if (this.#calls.push(call) === 1) void this.#serial.request();
+  }
+
+  flushed(): Promise<void> {
+    return this.#serial.caughtUp();
+  }
+
+  /** Jobs have left their queues. */
+  roomMade(): void {
+    if (this.#backpressure.hasWaiting) void this.#serial.request();
+  }
+
+  /** Refuses the calls that still wait for room. */
+  close(error: Error): void {
+    for (const call of this.#backpressure.takeWaiting()) call.refused(error);
+  }
+
+  async #flush(): Promise<void> {
+    const calls = this.#backpressure.hasWaiting
+      ? [...this.#backpressure.takeWaiting(), ...this.#calls]
+      : this.#calls;
+    this.#calls = [];
+    if (!this.connection.durable) return void (await this.#admit(calls));
+    for (let from = 0, to = 0; from < calls.length; from = to) {
+      for (let size = 0; to < calls.length && size < MAX_COMMIT; ) size += jobsOf(calls[to++] as Call).length;
+      const failure = await this.#admit(calls.slice(from, to));
+      if (!failure) continue;
+      // The store is out of reach, and the rest need not each wait to learn that.
+      for (const call of calls.slice(to)) call.refused(failure);
+      break;
+    }
+  }
+
+  /** Answers every call. Resolves to an error if the store could not be reached. */
+  async #admit(offered: Call[], tx?: unknown): Promise<Error | undefined> {
+    const calls = this.#backpressure.applies ? await this.#backpressure.filter(offered) : offered;
+    const jobs: NewJob[] = [];
+    for (const call of calls) {
+      if (Array.isArray(call.jobs)) for (const job of call.jobs) jobs.push(job);
+      else jobs.push(call.jobs);
+    }
+    const work = new WorkHints();
+    for (const job of jobs) {
+      if (job.state === 'waiting') work.ready(job.queue, job.priority);
+      else if (job.state === 'delayed') work.due(job.delay);
+    }
+    try {
+      const duplicates = jobs.length > 0 ? await this.#store(jobs, work, tx) : [];
+      if (!this.connection.durable) this.core.keepAlive.hold(jobs.length - duplicates.length);
+      this.#answer(calls, duplicates);
+      if (tx === undefined) this.connection.hints.tell(work.hints);
+      return undefined;
+    } catch (error) {
+      const uncertain = tx === undefined && isTransient(error);
+      for (const call of calls) call.refused(uncertain ? uncertainty(call, toError(error)) : toError(error));
+      return uncertain
+        ? new StoreError(toError(error).message, { cause: error, transient: true })
+        : undefined;
+    }
+  }
+
+  #store(jobs: NewJob[], { hints }: WorkHints, tx: unknown): Promise<Duplicate[]> {
+    const { driver, durable } = this.connection;
+    if (!durable) return driver.add(jobs, {});
+    // This process too learns of a transaction's jobs from the channel, since only the store sees it commit.
+    if (tx !== undefined) return driver.add(jobs, { tx, hint: encodeHints(hints) });
+    return patiently(() => driver.add(jobs, { hint: encodeHints(hints, this.connection.hints.nodeId) }));
+  }
+
+  #answer(calls: Call[], duplicates: Duplicate[]): void {
+    const existing =
+      duplicates.length > 0 ? new Map(duplicates.map(({ index, id }) => [index, id])) : undefined;
+    let index = 0;
+    for (const call of calls) {
+      const { jobs } = call;
+      const id = Array.isArray(jobs) ? undefined : existing?.get(index);
+      index += Array.isArray(jobs) ? jobs.length : 1;
+      // A job that has not started takes its new data now, instead of running once with the old.
+      if (id && jobsOf(call)[0]?.rerun) this.core.dispatcher.handBackJob(id);
+      call.accepted(id);
+    }
+  }
+}
+
+function uncertainty(call: Call, cause: Error): Error {
+  const { id = '', name = '' } = jobsOf(call)[0] ?? {};
+  return new AddUncertainError(
+    `Job "${name}" may or may not have been added, with the id "${id}". ${cause.message}`,
+    id,
+    { cause },
+  );
+}

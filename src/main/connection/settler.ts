@@ -1,0 +1,101 @@
+import { toError } from '../../shared/failure.js';
+import { rerun, type Verdict } from '../dispatch/verdict.js';
+import type { Park, Refusal } from '../drivers/driver.js';
+import type { Core } from '../mill/core.js';
+import { announce } from './announce.js';
+import type { Connection } from './connection.js';
+import { type Hint, WorkHints } from './hints.js';
+import { persist } from './persist.js';
+import { Serial } from './serial.js';
+
+/** The most verdicts in one call. With twice as many unsettled, nothing more is claimed. */
+const MAX_BATCH = 4096;
+
+/** Stores verdicts and parks in batches, and announces the verdicts once they are stored. */
+export class Settler {
+  #verdicts: Verdict[] = [];
+  readonly #parks = new Map<string, Park>();
+  readonly #serial = new Serial(() => this.#flush());
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly core: Core,
+  ) {}
+
+  get busy(): boolean {
+    return this.#serial.busy;
+  }
+
+  get isBehind(): boolean {
+    return this.#verdicts.length > 2 * MAX_BATCH;
+  }
+
+  add(verdict: Verdict): void {
+    if (this.#verdicts.push(verdict) === 1) void this.#serial.request();
+  }
+
+  /** Parks travel in order with verdicts, so lifting one cannot overtake making it. */
+  park(park: Park): void {
+    this.#parks.set(`${park.queue}\0${park.group}`, park);
+    void this.#serial.request();
+  }
+
+  flushed(): Promise<void> {
+    return this.#serial.caughtUp();
+  }
+
+  async #flush(): Promise<void> {
+    const all = this.#verdicts;
+    const parks = this.#parks.size > 0 ? [...this.#parks.values()] : [];
+    this.#verdicts = [];
+    if (parks.length > 0) this.#parks.clear();
+    for (let from = 0; from < all.length || parks.length > 0; from += MAX_BATCH) {
+      const verdicts = all.length > MAX_BATCH ? all.slice(from, from + MAX_BATCH) : from === 0 ? all : [];
+      const parksNow = parks.splice(0);
+      this.#settled(verdicts, parksNow, await this.#store(verdicts, parksNow));
+    }
+    this.connection.progressed();
+  }
+
+  #store(verdicts: Verdict[], parks: Park[]): Promise<Refusal[]> {
+    const { connection } = this;
+    if (!connection.durable) return connection.driver.settle(verdicts, parks);
+    const goOn = (error: unknown, failingFor: number) => {
+      connection.failed(error);
+      return connection.state !== 'closed' && failingFor < 2 * connection.lease;
+    };
+    return persist(() => connection.driver.settle(verdicts, parks), goOn).catch((error) => {
+      const message = `The outcomes of ${verdicts.length} jobs could not be stored, so they will run again.`;
+      this.core.events.log.error(message, toError(error));
+      return verdicts.map(({ job }) => ({ id: job.id, reason: 'lost' }));
+    });
+  }
+
+  #settled(verdicts: Verdict[], parks: Park[], refusals: Refusal[]): void {
+    const { connection, core } = this;
+    const reasons = refusals.length > 0 ? new Map(refusals.map(({ id, reason }) => [id, reason])) : undefined;
+    const work = new WorkHints();
+    const awaited: string[] = [];
+    let mayHaveReleased = false;
+    for (const verdict of verdicts) {
+      const { job, attempt, state } = verdict;
+      const reason = reasons?.get(job.id);
+      if (reason === 'rerun') {
+        this.add(rerun(verdict));
+        continue;
+      }
+      core.dispatcher.supervisor.release(attempt);
+      if (reason) continue;
+      if (state === 'waiting') work.ready(job.queue, job.priority);
+      else if (state === 'retrying') work.due(verdict.delay);
+      else if (job.parent) mayHaveReleased = true;
+      const delivered = announce(verdict, core);
+      if (!delivered && attempt.policy.awaited && verdict.finishedAt) awaited.push(job.id);
+    }
+    for (const { duration } of parks) work.due(duration);
+    const local: Hint[] = mayHaveReleased ? [{ kind: 'due', in: 0 }] : [];
+    const remote: Hint[] = awaited.length > 0 ? [{ kind: 'finished', ids: awaited }] : [];
+    connection.hints.tell(local.concat(work.hints));
+    if (connection.durable) connection.hints.send(remote.concat(work.hints));
+  }
+}

@@ -1,0 +1,67 @@
+import type { StoredJob } from '../drivers/stored-job.js';
+import type { Handler } from '../mill/registry.js';
+import type { Feed } from './feed.js';
+import type { Permit } from './gate.js';
+import type { Lane } from './lane.js';
+import type { Policy } from './policy.js';
+import { Trail } from './trail.js';
+
+/** A job that this process has claimed, from the claim until it is settled and its code has ended. */
+export class Attempt {
+  /**
+   * - `waiting`: not in a lane.
+   * - `handed`: in a lane, and not seen to start.
+   * - `over`: its outcome is decided. While it still has a `lane`, its code has yet to stop.
+   */
+  phase: 'waiting' | 'handed' | 'running' | 'over' = 'waiting';
+  lane: Lane | undefined = undefined;
+  /** Its slot in a thread's lane. */
+  position = 0;
+  /** The milliseconds that it is expected to take in a thread. */
+  cost = 0;
+  /** A reading of `now`, or 0. */
+  startedAt = 0;
+  /** A reading of `now`, or 0 if its lease has not been renewed yet. */
+  renewedAt = 0;
+  permit: Permit | undefined = undefined;
+  /** It has started, logged or progressed since the store last heard of it. */
+  hasNews = false;
+  /** It is the one suspect that this process runs. */
+  onTrial = false;
+  #trail: Trail | undefined = undefined;
+
+  constructor(
+    readonly job: StoredJob,
+    readonly feed: Feed,
+    readonly handler: Handler,
+    readonly policy: Policy,
+    /** A reading of `now`. */
+    readonly claimedAt: number,
+  ) {}
+
+  /** Made on first use. Most jobs never need one. */
+  get trail(): Trail {
+    this.#trail ??= new Trail(this.job.trail);
+    return this.#trail;
+  }
+
+  get encodedTrail(): string {
+    return this.#trail ? this.#trail.encode() : this.job.trail;
+  }
+
+  /** The trail as it should stand if this process dies now. */
+  get interimTrail(): string {
+    return this.onTrial
+      ? JSON.stringify({ ...this.trail, trials: this.trail.trials + 1 })
+      : this.encodedTrail;
+  }
+
+  get needsPermit(): boolean {
+    return !this.permit && this.feed.gates(this.handler);
+  }
+
+  releasePermit(): void {
+    this.permit?.release();
+    this.permit = undefined;
+  }
+}

@@ -1,0 +1,145 @@
+import { Alarm, alignClocks, now } from '../../shared/clock.js';
+import { sizeOf } from '../../shared/codec/payload.js';
+import { Flag } from '../../shared/lane/slots.js';
+import type { Connection } from '../connection/connection.js';
+import type { Events } from '../mill/events.js';
+import type { JobCalls } from '../mill/job-calls.js';
+import type { Settings } from '../mill/options.js';
+import type { Registry } from '../mill/registry.js';
+import { costOf } from '../pool/batching.js';
+import { Pool } from '../pool/pool.js';
+import type { Attempt } from './attempt.js';
+import { Claims } from './claims.js';
+import type { Feed } from './feed.js';
+import { Feeds } from './feeds.js';
+import { MainLane } from './main-lane.js';
+import { seekPermits } from './permits.js';
+import { Pump } from './pump.js';
+import { Supervisor } from './supervisor.js';
+import { Suspects } from './suspects.js';
+
+/** Decides which job starts next: which queue's turn it is, whether a lane has room, whether limits allow. */
+export class Dispatcher {
+  readonly supervisor: Supervisor;
+  readonly suspects: Suspects;
+  readonly pool: Pool;
+  readonly feeds: Feeds;
+  readonly #mainLane: MainLane;
+  readonly #claims: Claims;
+  readonly #pump = new Pump(() => this.#dispatch());
+  readonly #holds = new Alarm(() => this.wake());
+  #turns = 0;
+
+  constructor(
+    settings: Settings,
+    registry: Registry,
+    private readonly events: Events,
+    calls: JobCalls,
+  ) {
+    this.supervisor = new Supervisor(events, this);
+    this.suspects = new Suspects(this.supervisor);
+    const endpoint = calls.endpoint((id) => this.supervisor.held.get(id));
+    this.pool = new Pool(settings.threads, { ...settings, nodeId: calls.nodeId, endpoint }, this.supervisor);
+    this.feeds = new Feeds(settings, registry);
+    this.#mainLane = new MainLane(this.supervisor, calls);
+    this.#claims = new Claims(registry, this.pool, this.#mainLane, this.supervisor, this.suspects);
+  }
+
+  wake(): void {
+    this.#pump.request();
+  }
+
+  collect(): void {
+    this.pool.collect();
+  }
+
+  /** A queue has waiting jobs, the best of them with this priority. */
+  hint(connection: Connection, queue: string, priority: number): void {
+    for (const feed of this.feeds.of(connection, queue)) feed.hinted = Math.max(feed.hinted, priority);
+    this.wake();
+  }
+
+  /** Ends a hold that the gate made. */
+  unhold(connection: Connection, queue: string, group: string | undefined): void {
+    if (group !== undefined) connection.settler.park({ queue, group, duration: 0 });
+    else for (const feed of this.feeds.of(connection, queue)) feed.heldUntil = 0;
+    this.wake();
+  }
+
+  /** Gives the unstarted jobs that `which` picks back to their stores. */
+  handBack(which: (attempt: Attempt) => boolean): void {
+    this.pool.recall(which);
+    for (const feed of this.feeds.inTurn()) {
+      for (const attempt of feed.extract(which)) this.supervisor.handBack(attempt);
+    }
+  }
+
+  /** Gives one job back to its store, if it is here and has not started. */
+  handBackJob(id: string): void {
+    const attempt = this.supervisor.held.get(id);
+    if (attempt?.phase === 'waiting' || attempt?.phase === 'handed')
+      this.handBack((each) => each === attempt);
+  }
+
+  #dispatch(): void {
+    alignClocks();
+    this.pool.collect();
+    this.suspects.advance();
+    const time = now();
+    const feeds = this.feeds.inTurn();
+    this.#claims.refill(feeds, time);
+    // One job from each feed in turn, until none can start another.
+    const turns = this.#turns;
+    let open = feeds;
+    while (open.length > 1) open = open.filter((feed) => this.#startNext(feed, time));
+    for (const feed of open) while (this.#startNext(feed, time));
+    this.pool.knock(time);
+    // A feed may have left some of its share of the room unused.
+    if (this.#turns !== turns) this.#claims.refill(feeds, time);
+    for (const feed of feeds) if (feed.heldUntil > time) this.#holds.ringBy(feed.heldUntil);
+  }
+
+  /** Deals with the job at the head of a feed. Returns false if it has to stay there. */
+  #startNext(feed: Feed, time: number): boolean {
+    const attempt = feed.head;
+    if (!attempt) return false;
+    if (attempt.phase === 'over' || this.supervisor.lingering.holdsBack(attempt)) {
+      feed.shift();
+      this.wake();
+      return true;
+    }
+    const { job, handler } = attempt;
+    if (feed.vacancies <= 0 || job.priority < feed.ceiling) return false;
+    if (!feed.connection.works(feed.queue)) return false;
+    if (attempt.needsPermit) {
+      const room = Math.min(this.#claims.roomFor(feed, { handler, size: sizeOf(job.data) }), feed.vacancies);
+      if (room > 0 && !feed.pending && feed.heldUntil <= time) void seekPermits(feed, room, this.supervisor);
+      return false;
+    }
+
+    const inThread = feed.runsInThread(handler);
+    if (inThread) {
+      attempt.cost = costOf(handler.runTime, sizeOf(job.data));
+      if (!this.pool.offer(attempt, this.#flagsOf(attempt))) return false;
+    } else if ((this.#mainLane.room <= 0 && MainLane.shares(attempt)) || this.#pump.mustYield()) return false;
+    feed.shift();
+    feed.active++;
+    feed.turn = ++this.#turns;
+    attempt.phase = 'handed';
+    if (!inThread) this.#mainLane.run(attempt);
+    return true;
+  }
+
+  #flagsOf({ feed, policy, permit }: Attempt): number {
+    return (
+      (permit || this.events.wants('started') ? Flag.RingOnStart : 0) |
+      (feed.connection.durable ? Flag.Durable : 0) |
+      (policy.validated ? Flag.Validated : 0)
+    );
+  }
+
+  close(): void {
+    this.#holds.clear();
+    this.supervisor.close();
+  }
+}

@@ -1,0 +1,62 @@
+import { now } from '../../shared/clock.js';
+import { toError } from '../../shared/failure.js';
+import type { Attempt } from './attempt.js';
+import { type Feed, MAX_CLAIM } from './feed.js';
+import type { Hold, Permit } from './gate.js';
+import type { Supervisor } from './supervisor.js';
+import { handedBack } from './verdict.js';
+
+/** How long a queue rests after its gate has failed. */
+const REST = 1000;
+
+/** Asks the gate about the first `count` jobs of a feed. Each gets its permit, or is held as the gate says. */
+export async function seekPermits(feed: Feed, count: number, supervisor: Supervisor): Promise<void> {
+  const { gate, settler } = feed.connection;
+  const asked = feed.jobs
+    .slice(0, count)
+    .filter((attempt) => attempt.phase === 'waiting' && attempt.needsPermit);
+  feed.pending = 'permits';
+  let answers: (Permit | Hold)[];
+  try {
+    answers = await gate.take(asked);
+  } catch (error) {
+    supervisor.stray(toError(error));
+    answers = [{ group: undefined, wait: REST }];
+  }
+
+  const regrouped = new Map<Attempt, string>();
+  const parks = new Map<string, number>();
+  let granted = 0;
+  let queueWait: number | undefined;
+  asked.forEach((attempt, index) => {
+    const answer = answers[index];
+    if (!answer) return;
+    if ('release' in answer) {
+      granted++;
+      if (attempt.phase === 'waiting') attempt.permit = answer;
+      else answer.release();
+    } else if (answer.group === undefined) queueWait ??= answer.wait;
+    else {
+      regrouped.set(attempt, answer.group);
+      if (!parks.has(answer.group)) parks.set(answer.group, answer.wait);
+    }
+  });
+
+  if (queueWait !== undefined) feed.heldUntil = now() + queueWait;
+  feed.ration = Math.min(queueWait === undefined ? 2 * feed.ration : 2 * granted + 1, MAX_CLAIM);
+  if (parks.size > 0) {
+    // The rest of a parked group goes back too, or it could overtake the job that was refused.
+    for (const attempt of feed.extract(
+      (each) => regrouped.has(each) || (!each.permit && parks.has(each.job.group)),
+    )) {
+      supervisor.handBack(attempt, handedBack(attempt, regrouped.get(attempt)));
+    }
+    for (const [group, wait] of parks)
+      settler.park({ queue: feed.queue, group, duration: Math.max(wait, 1) });
+    feed.pending = 'holds';
+    supervisor.wake();
+    await settler.flushed();
+  }
+  feed.pending = undefined;
+  supervisor.wake();
+}

@@ -1,0 +1,36 @@
+import { toMilliseconds } from '../../shared/duration.js';
+import type { RetryAfter } from '../../shared/errors.js';
+import { codeOf } from '../../shared/failure.js';
+import type { Policy } from './policy.js';
+
+/** After this many, a `RetryAfter` spends an attempt like any other error. */
+const MAX_DEFERRALS = 100;
+
+export type Decision =
+  /** Run it again after `delay`, at no cost. */
+  { kind: 'defer'; delay: number } | { kind: 'retry'; delay: number } | { kind: 'give up' };
+
+export const isRetryAfter = (error: Error): error is RetryAfter =>
+  codeOf(error) === 'RETRY_AFTER' && 'delay' in error && Number.isFinite(error.delay);
+
+/** What follows a failed attempt. `attempt` counts from 1, and `random` is from 0 up to 1. */
+export function decideRetry(
+  failure: { error: Error; attempt: number; deferrals: number },
+  policy: Policy,
+  random: number,
+): Decision {
+  const { error, attempt, deferrals } = failure;
+  if (isRetryAfter(error) && deferrals < MAX_DEFERRALS) return { kind: 'defer', delay: error.delay };
+  if (attempt >= policy.attempts || codeOf(error) === 'PERMANENT') return { kind: 'give up' };
+  const delay = isRetryAfter(error) ? error.delay : backoffAfter(attempt, error, policy.backoff, random);
+  return { kind: 'retry', delay };
+}
+
+function backoffAfter(attempt: number, error: Error, backoff: Policy['backoff'], random: number): number {
+  if (typeof backoff === 'number') return backoff;
+  if (typeof backoff === 'function') return toMilliseconds(backoff(attempt, error), 'What backoff returns');
+  const { delay = 1000, factor = 2, max = Math.max(delay, 600_000), jitter = true } = backoff;
+  const share = jitter === true ? 0.5 : Number(jitter);
+  // Zero times a power that has overflowed is not zero.
+  return delay && Math.round(Math.min(delay * factor ** (attempt - 1), max) * (1 - share * random));
+}

@@ -1,0 +1,229 @@
+import { Alarm, now, toEpoch } from '../../shared/clock.js';
+import { holdsMovedBuffers, type Payload } from '../../shared/codec/payload.js';
+import { formatDuration } from '../../shared/duration.js';
+import { JobTimeoutError } from '../../shared/errors.js';
+import { isError, toError } from '../../shared/failure.js';
+import { Stop } from '../../shared/lane/slots.js';
+import type { LogLevel } from '../../shared/record.js';
+import { JobIndex } from '../drivers/job-index.js';
+import type { Events } from '../mill/events.js';
+import { nextRunTime } from '../pool/batching.js';
+import type { Attempt } from './attempt.js';
+import type { LaneListener } from './lane.js';
+import { Lingering } from './lingering.js';
+import { entryOf, toRecord } from './record.js';
+import { type Decision, decideRetry, isRetryAfter } from './retry.js';
+import { completed, failed, handedBack, type Verdict } from './verdict.js';
+
+/** For monitoring and tracing. It is told of every attempt whose code began, so it must be quick. */
+export interface Observer {
+  /** Times are readings of `now`; the start is `attempt.startedAt`. */
+  ended(attempt: Attempt, endedAt: number, error: Error | undefined): void;
+}
+
+/** Follows each attempt from its lane to a verdict, and stops those that run too long or are unwanted. */
+export class Supervisor implements LaneListener {
+  /** Every attempt that is claimed and not yet settled. */
+  readonly held = new JobIndex<Attempt>();
+  /** Those that were seen to start, and have no outcome yet. */
+  readonly running = new Set<Attempt>();
+  readonly lingering = new Lingering(this);
+  readonly observers: Observer[] = [];
+  readonly #deadlines = new Alarm(() => this.#stopOverdue());
+
+  constructor(
+    private readonly events: Events,
+    private readonly lanes: { wake(): void; collect(): void },
+  ) {}
+
+  wake(): void {
+    this.lanes.wake();
+  }
+
+  stray(error: Error): void {
+    this.events.report(error);
+  }
+
+  started(attempt: Attempt, at: number): void {
+    if (attempt.phase !== 'handed') return;
+    this.running.add(attempt);
+    this.#deadlines.ringBy(at + attempt.policy.timeout);
+    this.#begin(attempt, at);
+  }
+
+  #begin(attempt: Attempt, at: number): void {
+    attempt.phase = 'running';
+    attempt.startedAt = at;
+    attempt.hasNews = true;
+    attempt.feed.unstarted--;
+    attempt.permit?.start(at);
+    if (this.events.wants('started')) this.events.emit('started', runningRecord(attempt));
+  }
+
+  progressed(attempt: Attempt, percent: number): void {
+    if (!this.running.has(attempt) || attempt.trail.progress === percent) return;
+    attempt.trail.progress = percent;
+    attempt.hasNews = true;
+    if (this.events.wants('progress')) this.events.emit('progress', runningRecord(attempt));
+  }
+
+  logged(attempt: Attempt, level: LogLevel, values: string): void {
+    const line = { level, time: Date.now(), values };
+    this.events.log.fromJob(attempt.job, line);
+    if (!this.running.has(attempt)) return;
+    attempt.trail.addLog(line);
+    attempt.hasNews = true;
+    if (this.events.wants('log')) this.events.emit('log', runningRecord(attempt), entryOf(line));
+  }
+
+  ended(attempt: Attempt, startedAt: number, endedAt: number, outcome: Payload | Error): void {
+    const { handler, feed, policy } = attempt;
+    const runTime = endedAt - startedAt;
+    handler.runTime = nextRunTime(handler.runTime, runTime);
+    feed.pace(runTime);
+    if (attempt.phase === 'handed') this.#begin(attempt, startedAt);
+    if (attempt.phase === 'running') {
+      this.#conclude(attempt);
+      let result = runTime > policy.timeout ? timeoutOf(attempt, []) : outcome;
+      if (typeof result === 'string')
+        result = feed.connection.oversize(attempt.job.name, 'result', result) ?? result;
+      if (isError(result)) this.fail(attempt, result, endedAt);
+      else {
+        for (const observer of this.observers) observer.ended(attempt, endedAt, undefined);
+        feed.connection.settler.add(completed(attempt, endedAt, result));
+      }
+    } else {
+      // It may have begun unseen, after it was told to stop.
+      if (!attempt.startedAt) attempt.permit?.start(endedAt);
+      this.lingering.remove(attempt);
+    }
+    this.#leaveLane(attempt);
+  }
+
+  returned(attempts: Attempt[]): void {
+    for (const attempt of attempts) {
+      this.#leaveLane(attempt);
+      if (attempt.phase === 'over') this.lingering.remove(attempt);
+      else {
+        if (this.running.delete(attempt)) attempt.feed.unstarted++;
+        attempt.phase = 'waiting';
+        attempt.startedAt = 0;
+      }
+    }
+    for (const feed of new Set(attempts.map((attempt) => attempt.feed))) {
+      feed.merge(attempts.filter((attempt) => attempt.feed === feed && attempt.phase === 'waiting'));
+    }
+    this.wake();
+  }
+
+  #leaveLane(attempt: Attempt): void {
+    attempt.lane = undefined;
+    attempt.feed.active--;
+    attempt.releasePermit();
+  }
+
+  /** From here on, whatever the job's code does counts for nothing. */
+  #conclude(attempt: Attempt): void {
+    if (attempt.phase !== 'running') attempt.feed.unstarted--;
+    else if (this.running.size > 0) this.running.delete(attempt);
+    attempt.feed.undecided--;
+    attempt.phase = 'over';
+  }
+
+  /** Settles an attempt as failed, and lets the retry policy say what follows. */
+  fail(attempt: Attempt, error: Error, endedAt = now(), decision = this.#decide(attempt, error)): void {
+    const { connection } = attempt.feed;
+    if (attempt.phase !== 'over') this.#conclude(attempt);
+    if (attempt.startedAt) for (const observer of this.observers) observer.ended(attempt, endedAt, error);
+    if (isRetryAfter(error)) connection.gate.defer(attempt, error);
+    connection.settler.add(failed(attempt, endedAt, error, decision));
+  }
+
+  #decide({ job, policy, trail }: Attempt, error: Error): Decision {
+    if (holdsMovedBuffers(job.data)) return { kind: 'give up' };
+    const failure = { error, attempt: job.attempts + 1, deferrals: trail.deferrals };
+    try {
+      return decideRetry(failure, policy, Math.random());
+    } catch (thrown) {
+      // A fault in the user's backoff function must not cost the job its retry.
+      this.stray(toError(thrown));
+      return decideRetry(failure, { ...policy, backoff: {} }, Math.random());
+    }
+  }
+
+  /** Gives an attempt back to its store. It must have left its feed, and be in no lane. */
+  handBack(attempt: Attempt, verdict: Verdict = handedBack(attempt)): void {
+    if (attempt.phase === 'over') return;
+    this.#conclude(attempt);
+    attempt.releasePermit();
+    attempt.feed.connection.settler.add(verdict);
+  }
+
+  /**
+   * Gives up an attempt without a verdict: it never starts, or is told to stop. Returns false if it has an
+   * outcome already.
+   */
+  abandon(attempt: Attempt, reason: number): boolean {
+    if (attempt.phase === 'over') return false;
+    const { lane } = attempt;
+    this.#conclude(attempt);
+    if (!lane) attempt.releasePermit();
+    else if (lane.revoke(attempt)) this.#leaveLane(attempt);
+    else {
+      this.lingering.add(attempt);
+      lane.stop(attempt, reason);
+    }
+    this.wake();
+    return true;
+  }
+
+  /** Forgets an attempt that the store no longer leases to this process. */
+  release(attempt: Attempt): void {
+    // The same job may have been claimed again already.
+    if (this.held.get(attempt.job) === attempt) this.held.take(attempt.job);
+  }
+
+  #stopOverdue(): void {
+    this.lanes.collect();
+    const time = now();
+    for (const attempt of this.running) {
+      const deadline = attempt.startedAt + attempt.policy.timeout;
+      if (deadline <= time) void this.#timeOut(attempt);
+      else this.#deadlines.ringBy(deadline);
+    }
+    this.wake();
+  }
+
+  async #timeOut(attempt: Attempt): Promise<void> {
+    this.#conclude(attempt);
+    this.lingering.add(attempt);
+    // The stack is read first: a job that is told to stop may leave the place where it was stuck.
+    const frames = (await attempt.lane?.stackOf(attempt)) ?? [];
+    attempt.lane?.stop(attempt, Stop.Timeout);
+    this.fail(attempt, timeoutOf(attempt, frames));
+  }
+
+  close(): void {
+    this.#deadlines.clear();
+  }
+}
+
+function timeoutOf({ job, policy }: Attempt, frames: string[]): Error {
+  const error = new JobTimeoutError(
+    `Job "${job.name}" ran past its timeout of ${formatDuration(policy.timeout)}.`,
+  );
+  error.stack = [String(error), ...frames].join('\n');
+  return error;
+}
+
+function runningRecord({ job, startedAt, trail }: Attempt) {
+  const { error } = job;
+  return toRecord(job, {
+    state: 'running',
+    startedAt: toEpoch(startedAt),
+    finishedAt: 0,
+    result: '',
+    error,
+    trail,
+  });
+}

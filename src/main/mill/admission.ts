@@ -1,0 +1,180 @@
+import { aName, refuse } from '../../shared/checks.js';
+import { type Definition, definitionOf, type JobTarget, nameOf } from '../../shared/definition.js';
+import { validate } from '../../shared/schema.js';
+import { snapshot } from '../../shared/snapshot.js';
+import type { Call } from '../connection/call.js';
+import type { StoredOptions } from '../dispatch/policy.js';
+import { groupOf } from '../limits/part.js';
+import { aBatchCall, aCall, type CheckedCall } from './call-checks.js';
+import type { JobHandle } from './callers.js';
+import { Add, handleFor, Run, ranInline, type SingleCall } from './calls.js';
+import type { Core } from './core.js';
+import { JobRow } from './job-row.js';
+import { type Plan, planFor } from './plan.js';
+
+const NO_OPTIONS: CheckedCall = {};
+const NOTHING_EXTRA: StoredOptions = {};
+export const AWAITED: StoredOptions = { awaited: true };
+
+const OPTIONS = 'The options of the call';
+
+/** Turns calls into stored jobs: it checks them, takes the snapshot of their data and applies defaults. */
+export class Admission {
+  /** Tracing sets this, to say which trace a job that is added now belongs to. */
+  trace: (() => Record<string, string> | undefined) | undefined;
+  /** The plans of calls that gave no options, which most do. */
+  readonly #plain = { add: new Map<string, Plan>(), run: new Map<string, Plan>() };
+
+  constructor(private readonly core: Core) {}
+
+  /** `extra` is stored with the job's options. */
+  plan(job: JobTarget, call: CheckedCall, extra: StoredOptions): Plan {
+    const trace = this.trace?.();
+    const cacheable = call === NO_OPTIONS && !trace && (extra === AWAITED || extra === NOTHING_EXTRA);
+    const cache = cacheable ? this.#plain[extra === AWAITED ? 'run' : 'add'] : undefined;
+    const name = nameOf(job);
+    const known = cache?.get(name);
+    if (known) return known;
+    const { settings } = this.core;
+    const definition = this.definitionFor(job);
+    const connection = this.core.connection(call.connection);
+    const plan = planFor(
+      { name, definition },
+      call,
+      trace ? { ...extra, trace } : extra,
+      connection,
+      settings,
+    );
+    if (this.core.registry.find(name)) cache?.set(name, plan);
+    return plan;
+  }
+
+  /** Throws `UNKNOWN_JOB`, unless this process only adds and was told of no jobs: then any name will do. */
+  definitionFor(job: JobTarget): Definition | undefined {
+    const { settings, registry } = this.core;
+    const name = nameOf(job);
+    if (settings.work !== false || settings.jobs.length > 0 || registry.find(name))
+      return registry.get(name).definition;
+    aName(name, "A job's name");
+    return definitionOf(job);
+  }
+
+  run(job: JobTarget, data: unknown, options: unknown): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.core.assertOpen();
+      const call = options === undefined ? NO_OPTIONS : aCall(options, OPTIONS);
+      if (call.tx)
+        refuse('"tx" in the options of run', 'left out, since run would wait for its own commit', 'tx');
+      const plan = this.plan(job, call, AWAITED);
+      this.submit(plan, data, new Run(plan, resolve, reject));
+    });
+  }
+
+  /** With `fromJob` it is accepted while the mill is closing. */
+  add(
+    job: JobTarget,
+    data: unknown,
+    options: unknown,
+    extra = NOTHING_EXTRA,
+    fromJob = false,
+  ): Promise<JobHandle> {
+    return new Promise((resolve, reject) => {
+      this.core.assertOpen(fromJob);
+      const plan = this.plan(job, options === undefined ? NO_OPTIONS : aCall(options, OPTIONS), extra);
+      this.submit(plan, data, new Add(plan, resolve, reject));
+    });
+  }
+
+  async addMany(
+    job: JobTarget,
+    items: unknown,
+    options: unknown = {},
+    fromJob = false,
+  ): Promise<JobHandle[]> {
+    this.core.assertOpen(fromJob);
+    const { onDone, ...call } = aBatchCall(options, OPTIONS);
+    if (typeof items !== 'object' || !items || !(Symbol.iterator in items))
+      refuse('The items', 'a list', items);
+    const plan = this.plan(job, call, NOTHING_EXTRA);
+    const made = Array.from(items as Iterable<unknown>, (item, index) => this.#rowAt(index, plan, item));
+    if (onDone) {
+      const followUp = { ...onDone.options, connection: call.connection };
+      const name = onDone.job ?? refuse('"job" in "onDone"', 'a definition or a name', undefined);
+      made.push(this.#row(this.plan(name, followUp, NOTHING_EXTRA), onDone.data));
+    }
+    const rows = made.some((row) => row instanceof Promise) ? await Promise.all(made) : (made as JobRow[]);
+    this.core.assertOpen(fromJob);
+    const parent = onDone && rows.pop();
+    const jobs = parent ? [adopt(parent, rows), ...rows] : rows;
+    const handles = await new Promise<JobHandle[]>((resolve, reject) => {
+      const accepted = () => resolve(rows.map((row) => handleFor(row, plan, true)));
+      plan.connection.intake.submit({ jobs, accepted, refused: reject }, call.tx);
+    });
+    if (plan.connection.inline) await ranInline(jobs, plan);
+    return handles;
+  }
+
+  /** Sends one job on its way. `call` is given the job, and then hears what became of it. */
+  submit(plan: Plan, data: unknown, call: SingleCall): void {
+    const row = this.#row(plan, data);
+    if (row instanceof Promise)
+      row.then((late) => this.#send(plan, late, call)).catch((error) => call.refused(error));
+    else this.#send(plan, row, call);
+  }
+
+  #send(plan: Plan, row: JobRow, call: SingleCall): void {
+    this.core.assertOpen(true);
+    call.jobs = row;
+    plan.connection.intake.submit(call as Call, plan.call.tx);
+  }
+
+  #rowAt(index: number, plan: Plan, data: unknown): JobRow | Promise<JobRow> {
+    const blame = (error: unknown): never => {
+      if (error instanceof Error) error.message = `Item ${index}: ${error.message}`;
+      throw Object.assign(error as object, { index });
+    };
+    try {
+      const row = this.#row(plan, data);
+      if (!(row instanceof Promise)) return row;
+      const blamed = row.catch(blame);
+      // An item after it may be refused first, and then nobody awaits this one.
+      blamed.catch(() => {});
+      return blamed;
+    } catch (error) {
+      return blame(error);
+    }
+  }
+
+  #row(plan: Plan, data: unknown): JobRow | Promise<JobRow> {
+    const schema = plan.definition?.input;
+    if (!schema) return this.#validRow(plan, data);
+    const output = validate(schema, data, plan.name);
+    return output instanceof Promise
+      ? output.then((late) => this.#validRow(plan, late))
+      : this.#validRow(plan, output);
+  }
+
+  #validRow(plan: Plan, data: unknown): JobRow {
+    const { name, definition, connection, call } = plan;
+    const group = definition?.limit === undefined ? '' : groupOf(this.core, definition, data);
+    const payload = snapshot(data, 'data', name, connection.durable, call.transfer);
+    const oversize = typeof payload === 'string' && connection.oversize(name, 'data', payload);
+    if (oversize) throw oversize;
+    const row = new JobRow(name, plan.queue, plan.priority, payload, plan.options, call.id);
+    row.group = group;
+    row.key = call.key ?? '';
+    row.rerun = call.onDuplicate === 'rerun';
+    row.delay = plan.delay;
+    if (plan.delay > 0) row.state = 'delayed';
+    return row;
+  }
+}
+
+/** Makes a job wait for others. With none to wait for, it runs at once. */
+function adopt(parent: JobRow, children: JobRow[]): JobRow {
+  const { id } = parent;
+  for (const child of children) child.parent = id;
+  parent.children = children.length;
+  if (children.length > 0) parent.state = 'blocked';
+  return parent;
+}

@@ -1,0 +1,73 @@
+import type { Call } from '../connection/call.js';
+import type { JobIdentity } from '../drivers/stored-job.js';
+import { Caller, Handle, type JobHandle } from './callers.js';
+import type { JobRow } from './job-row.js';
+import type { Plan } from './plan.js';
+import { cancelOnAbort } from './signals.js';
+
+/** A call of one job, which it is given once its data has passed. */
+export interface SingleCall extends Omit<Call, 'jobs'> {
+  jobs: JobRow | undefined;
+}
+
+export function handleFor(job: JobIdentity, { call, connection }: Plan, isNew: boolean): JobHandle {
+  if (call.signal) cancelOnAbort(call.signal, job, connection, isNew);
+  return new Handle(job, connection, isNew, call.tx !== undefined);
+}
+
+/** Resolves when the jobs have run. How they ended is for their handles to tell. */
+export async function ranInline(jobs: JobRow[], { connection }: Plan): Promise<void> {
+  if (!jobs.every((job) => connection.works(job.queue))) return;
+  const over = (job: JobRow) =>
+    new Promise((resolve) => {
+      const finish = () => {
+        // A turn later, a `failed` hook that does no I/O has run too.
+        setImmediate(resolve, undefined);
+        return false;
+      };
+      connection.results.watch({ id: job.id, earlier: undefined, finish }, true);
+    });
+  await Promise.all(jobs.map(over));
+}
+
+/** A call of `run`, or one item of `map`. */
+export class Run extends Caller implements SingleCall {
+  jobs: JobRow | undefined = undefined;
+
+  constructor(
+    private readonly plan: Plan,
+    resolve: (result: unknown) => void,
+    reject: (error: Error) => void,
+  ) {
+    super(resolve, reject);
+  }
+
+  accepted(existing: string | undefined): void {
+    const { call, connection } = this.plan;
+    this.identify(existing ? { id: existing } : (this.jobs as JobRow));
+    this.jobs = undefined;
+    connection.results.watch(this, existing !== undefined);
+    if (call.signal) cancelOnAbort(call.signal, this, connection, !existing);
+  }
+
+  refused(error: Error): void {
+    this.reject(error);
+  }
+}
+
+export class Add implements SingleCall {
+  jobs: JobRow | undefined = undefined;
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly resolve: (handle: JobHandle) => void,
+    readonly refused: (error: Error) => void,
+  ) {}
+
+  accepted(existing: string | undefined): void {
+    const row = this.jobs as JobRow;
+    const handle = handleFor(existing ? { id: existing } : row, this.plan, !existing);
+    if (!this.plan.connection.inline || existing) this.resolve(handle);
+    else void ranInline([row], this.plan).then(() => this.resolve(handle));
+  }
+}

@@ -1,0 +1,169 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { shape } from '../../shared/checks.js';
+import { Alarm, now } from '../../shared/clock.js';
+import { type Duration, toMilliseconds } from '../../shared/duration.js';
+import { MillClosedError } from '../../shared/errors.js';
+import { toError } from '../../shared/failure.js';
+import { Runner } from '../../shared/job/runner.js';
+import { Stop } from '../../shared/lane/slots.js';
+import type { Connection } from '../connection/connection.js';
+import { Latch } from '../connection/latch.js';
+import type { Attempt } from '../dispatch/attempt.js';
+import { handedBack } from '../dispatch/verdict.js';
+import type { Core, Part } from './core.js';
+import { idle } from './idle.js';
+import { readPage } from './listing.js';
+
+export interface CloseOptions {
+  /** How long jobs get to finish. Default: `'30s'` on a durable connection, and no bound in memory. */
+  timeout?: Duration;
+}
+
+export interface Closed {
+  /** In memory: the jobs that were dropped. On a durable connection: the running jobs that were handed back. */
+  unfinished: number;
+}
+
+const closeOptions = shape({ timeout: toMilliseconds });
+
+const DURABLE_TIMEOUT = 30_000;
+
+/** How long each last step may take: teardowns, and calls to a store that may be out of reach. */
+const LAST_STEP = 5000;
+
+const lastStep = () => sleep(LAST_STEP, undefined, { ref: false });
+
+/** A time that can be brought forward, as a promise. */
+class Deadline {
+  readonly #latch = new Latch();
+  readonly passed = this.#latch.next();
+  readonly alarm = new Alarm(() => this.#latch.open());
+}
+
+/** Closes a mill, once. A later call can only shorten the wait. */
+export class Closing {
+  readonly #inMemory = new Deadline();
+  readonly #durable = new Deadline();
+  #closed: Promise<Closed> | undefined;
+
+  constructor(
+    private readonly core: Core,
+    private readonly parts: readonly Part<unknown>[],
+  ) {}
+
+  async close(options: unknown = {}): Promise<Closed> {
+    const { timeout } = closeOptions(options, 'The options of close');
+    if (this.core.state !== 'closed') {
+      this.#inMemory.alarm.ringBy(now() + (timeout ?? Infinity));
+      if (timeout !== undefined || !this.#closed)
+        this.#durable.alarm.ringBy(now() + (timeout ?? DURABLE_TIMEOUT));
+    }
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  async #close(): Promise<Closed> {
+    const { core } = this;
+    const { connections, dispatcher } = core;
+    const durable = connections.filter((connection) => connection.durable);
+    const inMemory = connections.filter((connection) => !connection.durable);
+    core.state = 'closing';
+    core.keepAlive.hold();
+    for (const connection of durable) connection.stopClaiming();
+    await this.#each(this.parts, (part) => part.stop?.());
+
+    const interrupted = await Promise.all(durable.map((connection) => this.#finishRunning(connection)));
+    const workedOff = idle(core, inMemory, (connection, queue) => connection.works(queue));
+    await Promise.race([workedOff, (inMemory.length > 0 ? this.#inMemory : this.#durable).passed]);
+    core.state = 'closed';
+    const dropped = await Promise.all(inMemory.map((connection) => this.#dropTheRest(connection)));
+
+    for (const { alarm } of [this.#inMemory, this.#durable]) alarm.clear();
+    await Promise.all([dispatcher.pool.close(lastStep()), this.#tearDownMain()]);
+    dispatcher.close();
+    await this.#each(this.parts, (part) => part.close?.());
+    await this.#each(connections, (connection) => this.#disconnect(connection));
+    await this.#each([core.settings.onClose], (onClose) => onClose?.(), false);
+    core.keepAlive.close();
+    return { unfinished: [...interrupted, ...dropped].reduce((sum, count) => sum + count, 0) };
+  }
+
+  /** Waits for the running jobs, then hands back those that ran out of time. Resolves to their number. */
+  async #finishRunning(connection: Connection): Promise<number> {
+    const { feeds, suspects } = this.core.dispatcher;
+    let late = false;
+    const passed = this.#durable.passed.then(() => {
+      late = true;
+    });
+    await Promise.race([feeds.claimsAnswered(), passed]);
+    suspects.postpone(Infinity);
+    while (!late && feeds.holdJobsOf(connection)) await Promise.race([connection.nextProgress(), passed]);
+    this.core.dispatcher.collect();
+    const stopped = this.#stopJobsOf(connection);
+    // Another process may start them as soon as they are handed back, so they get their grace first.
+    await this.#graceFor(stopped);
+    for (const attempt of stopped) connection.settler.add(handedBack(attempt));
+    return stopped.filter((attempt) => attempt.startedAt > 0).length;
+  }
+
+  #stopJobsOf(connection: Connection): Attempt[] {
+    const { supervisor } = connection;
+    const own = [...supervisor.held.values()].filter(({ feed }) => feed.connection === connection);
+    return own.reverse().filter((attempt) => supervisor.abandon(attempt, Stop.Closed));
+  }
+
+  async #graceFor(stopped: readonly Attempt[]): Promise<void> {
+    const since = now();
+    while (stopped.some(({ lane, policy }) => lane && now() - since < policy.grace + 20)) await sleep(5);
+  }
+
+  /** Cancels what memory would otherwise lose in silence. Resolves to how many jobs that was. */
+  async #dropTheRest(connection: Connection): Promise<number> {
+    connection.stopClaiming();
+    const stopped = this.#stopJobsOf(connection);
+    await connection.leases.renew(stopped);
+    const ids: string[] = [];
+    const states = ['blocked', 'delayed', 'retrying', 'waiting', 'claimed', 'running'] as const;
+    let cursor: string | undefined;
+    do {
+      const page = await readPage(connection, { states, cursor, limit: 10_000 });
+      for (const job of page.jobs) ids.push(job.id);
+      cursor = page.cursor;
+    } while (cursor);
+    const errorFor = ({ name }: { name: string }) =>
+      new MillClosedError(`The mill closed before job "${name}" finished.`);
+    const { length } = await connection.cancellations.cancel(ids, errorFor);
+    if (length > 0)
+      this.core.events.log.warn(`The mill closed with ${length} unfinished in memory, now dropped.`);
+    await this.#graceFor(stopped);
+    return length;
+  }
+
+  async #tearDownMain(): Promise<void> {
+    const runners = this.core.registry.all.map(({ runner }) => runner);
+    for (const error of (await Promise.race([Runner.teardown(runners), lastStep()])) ?? [])
+      this.core.events.report(error);
+  }
+
+  async #disconnect(connection: Connection): Promise<void> {
+    const error = new MillClosedError('The mill closed before the job finished.');
+    const deadline = lastStep();
+    connection.intake.close(error);
+    await Promise.race([connection.intake.flushed(), deadline]);
+    while (
+      connection.settler.busy &&
+      (await Promise.race([connection.settler.flushed().then(() => true), deadline]))
+    );
+    await connection.results.close(error, deadline);
+    await connection.close();
+  }
+
+  /** A step that fails is reported, and closing goes on. */
+  async #each<T>(items: readonly T[], step: (item: T) => unknown, bounded = true): Promise<void> {
+    const steps = items.map(async (item) => step(item));
+    const all = Promise.all(
+      steps.map((each) => each.catch((error) => this.core.events.report(toError(error)))),
+    );
+    await (bounded ? Promise.race([all, lastStep().then(lastStep)]) : all);
+  }
+}

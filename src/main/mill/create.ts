@@ -1,0 +1,24 @@
+import { dirname } from 'node:path';
+import { fileThatCalled } from '../../shared/call-site.js';
+import { NESTED_MILL } from '../../shared/lane/protocol.js';
+import type { Mill } from './mill.js';
+import type { MillOptions } from './options.js';
+
+/** Where `defineConfig` notes the folder of its file. Spreading a config keeps it. */
+export const CONFIG_FOLDER = Symbol.for('threadmill.configFolder');
+
+/** Opens a mill. It resolves when the jobs are loaded, the threads are up and the connections are open. */
+export async function createMill(options: MillOptions = {}): Promise<Mill> {
+  Reflect.get(globalThis, NESTED_MILL)?.();
+  const user = fileThatCalled(createMill);
+  const base: string = Object(options)[CONFIG_FOLDER] ?? process.cwd();
+  // Job files import this module in every thread, and must not pay for the mill there.
+  const { openMill } = await import('./mill.js');
+  return openMill(options, base, user);
+}
+
+/** Types the default export of `threadmill.config.ts`. Its relative paths are taken from that file. */
+export function defineConfig(options: MillOptions): MillOptions {
+  const file = fileThatCalled(defineConfig);
+  return { ...(file && { [CONFIG_FOLDER]: dirname(file) }), ...options };
+}

@@ -1,0 +1,82 @@
+import { shape } from '../../shared/checks.js';
+import { holdsMovedBuffers } from '../../shared/codec/payload.js';
+import { UnsupportedError } from '../../shared/errors.js';
+import type { JobPage } from '../../shared/record.js';
+import type { Connection } from '../connection/connection.js';
+import { patiently } from '../connection/persist.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+import type { Core, Part } from './core.js';
+import { type ListFilter, listPage, paging, readPage, selection } from './listing.js';
+import { anId, locate } from './records.js';
+
+/** Which dead letters. `{}` is all of them. */
+export type DeadLetterFilter = Pick<ListFilter, 'queue' | 'name' | 'connection'>;
+
+/** The jobs that failed their last attempt. */
+export interface DeadLetters {
+  /** A page of them, newest first. */
+  list(filter?: Omit<ListFilter, 'state'>): Promise<JobPage>;
+  /** Queues them again, with all their attempts. Resolves to how many that was. */
+  retry(which: string | DeadLetterFilter): Promise<number>;
+  /** Deletes them. Resolves to how many that was. */
+  remove(which: string | DeadLetterFilter): Promise<number>;
+}
+
+const FILTER = 'The filter of dead letters';
+const aPageFilter = shape({ ...selection, ...paging });
+const aFilter = shape(selection);
+
+export function deadLettersPart(core: Core): Part<{ readonly deadLetters: DeadLetters }> {
+  type Action = (jobs: StoredJob[], connection: Connection) => Promise<number>;
+
+  async function forEach(which: unknown, act: Action): Promise<number> {
+    if (typeof which === 'string') {
+      const found = await locate(core, anId(which));
+      return found?.job.state === 'dead' ? act([found.job], found.connection) : 0;
+    }
+    const { connection: name, ...filter } = aFilter(which, FILTER);
+    const connection = core.connection(name);
+    let count = 0;
+    let cursor: string | undefined;
+    do {
+      const page = await readPage(connection, { ...filter, states: ['dead'], limit: 1000, cursor });
+      if (page.jobs.length > 0) count += await act(page.jobs, connection);
+      cursor = page.cursor;
+    } while (cursor);
+    return count;
+  }
+
+  const retry: Action = async (jobs, connection) => {
+    const ids = jobs.filter((job) => !holdsMovedBuffers(job.data)).map((job) => job.id);
+    const { length } = await patiently(() => connection.driver.records.revive(ids));
+    if (!connection.durable) core.keepAlive.hold(length);
+    connection.hints.publish({ kind: 'poll' });
+    return length;
+  };
+
+  const remove: Action = async (jobs, { driver }) =>
+    (await patiently(() => driver.records.remove(jobs.map((job) => job.id)))).length;
+
+  return {
+    api: {
+      deadLetters: {
+        async list(filter = {}) {
+          const { connection, ...query } = aPageFilter(filter, FILTER);
+          return listPage(core.connection(connection), { ...query, states: ['dead'] });
+        },
+        async retry(which) {
+          core.assertOpen();
+          return forEach(which, (jobs, connection) => {
+            if (typeof which === 'string' && jobs.some((job) => holdsMovedBuffers(job.data))) {
+              throw new UnsupportedError(
+                `Job "${which}" cannot be retried: its data was transferred, and is gone.`,
+              );
+            }
+            return retry(jobs, connection);
+          });
+        },
+        remove: (which) => forEach(which, remove),
+      },
+    },
+  };
+}

@@ -1,0 +1,103 @@
+import type { BatchOptions, CallArguments, CallOptions } from '../../shared/call-options.js';
+import { fileThatCalled } from '../../shared/call-site.js';
+import { anObject } from '../../shared/checks.js';
+import {
+  checkDefinition,
+  definitionOf,
+  type JobRef,
+  type JobSpec,
+  type JobTarget,
+} from '../../shared/definition.js';
+import type { JobOptions } from '../../shared/job-options.js';
+import type { Attempt } from '../dispatch/attempt.js';
+import type { SchedulesApi } from '../schedules/part.js';
+import type { JobHandle } from './callers.js';
+import type { Core, Part } from './core.js';
+import { importableSource } from './job-sources.js';
+import { map } from './map.js';
+
+/** Options of `map`. They apply to every item. */
+export type MapOptions = JobOptions & Pick<CallOptions, 'signal' | 'connection' | 'transfer'>;
+
+/** A registered job, with the mill's calls bound to it. */
+export interface Task<Input = unknown, Result = unknown> extends JobRef<Input, Result> {
+  run(...args: CallArguments<Input>): Promise<Result>;
+  add(...args: CallArguments<Input>): Promise<JobHandle<Result>>;
+  schedule(
+    data: Input,
+    options: Parameters<SchedulesApi['schedule']>[2],
+  ): ReturnType<SchedulesApi['schedule']>;
+}
+
+export interface JobsApi {
+  /** Runs a job and resolves to its result. By default it has one attempt, and its error comes to you. */
+  run<Input, Result>(job: JobTarget<Input, Result>, ...args: CallArguments<NoInfer<Input>>): Promise<Result>;
+  /** Adds a job. On a durable connection it resolves once the store has committed it. */
+  add<Input, Result>(
+    job: JobTarget<Input, Result>,
+    ...args: CallArguments<NoInfer<Input>>
+  ): Promise<JobHandle<Result>>;
+  /** Adds a job for each item, all or none, and resolves to their handles in order. */
+  addMany<Input, Result>(
+    job: JobTarget<Input, Result>,
+    items: Iterable<NoInfer<Input>>,
+    options?: BatchOptions,
+  ): Promise<JobHandle<Result>[]>;
+  /** Runs a job for each item and yields the results in order. A failure or a `break` cancels the rest. */
+  map<Input, Result>(
+    job: JobTarget<Input, Result>,
+    items: Iterable<NoInfer<Input>> | AsyncIterable<NoInfer<Input>>,
+    options?: MapOptions,
+  ): AsyncGenerator<Result, void>;
+  /** Makes one more job known to the mill. */
+  register<Input, Result>(job: JobSpec<Input, Result> & { '~types'?: undefined }): Task<Input, Result>;
+  register<Input, Result>(job: Exclude<JobTarget<Input, Result>, string>): Task<Input, Result>;
+}
+
+/** A job's children go to its own connection, unless it says otherwise. */
+const onConnectionOf = (from: Attempt | undefined, options: unknown = {}) => ({
+  ...anObject(options, 'The options of the call'),
+  connection: anObject(options, '').connection ?? from?.feed.connection.name,
+});
+
+export function jobsPart(core: Core, schedules: SchedulesApi): Part<JobsApi> {
+  const { admission } = core;
+
+  function register(job: unknown): Task {
+    core.assertOpen();
+    const definition = definitionOf(job) ?? checkDefinition(job, undefined);
+    const { source } = core.registry.add(definition, importableSource(definition, fileThatCalled(register)));
+    if (source) core.dispatcher.pool.open([]).catch((error) => core.events.report(error));
+    for (const { hints } of core.connections) hints.tell([{ kind: 'poll' }]);
+    const { name } = definition;
+    return {
+      name,
+      run: (data, options) => admission.run(name, data, options),
+      add: (data, options) => admission.add(name, data, options),
+      schedule: (data, options) => schedules.schedule(name, data, options),
+    };
+  }
+
+  // The core works with unknown data and results. A job's own types hold because it alone makes its result.
+  const api = {
+    run: (job: JobTarget, data: unknown, options: unknown) => admission.run(job, data, options),
+    add: (job: JobTarget, data: unknown, options: unknown) => admission.add(job, data, options),
+    addMany: (job: JobTarget, items: unknown, options: unknown) => admission.addMany(job, items, options),
+    map: (job: JobTarget, items: unknown, options: unknown) => map(core, job, items, options),
+    register,
+  } as JobsApi;
+
+  return {
+    api,
+    calls: {
+      async add(from, name: string, data: unknown, options: unknown) {
+        const { id } = await admission.add(name, data, onConnectionOf(from, options), undefined, true);
+        return { id };
+      },
+      async addMany(from, name: string, items: unknown, options: unknown) {
+        const handles = await admission.addMany(name, items, onConnectionOf(from, options), true);
+        return handles.map(({ id }) => ({ id }));
+      },
+    },
+  };
+}

@@ -1,0 +1,66 @@
+import { aName, type Check, check, oneOf, refuse, shape } from '../../shared/checks.js';
+import { RESERVED_QUEUES } from '../../shared/job-options.js';
+import type { JobPage, JobState } from '../../shared/record.js';
+import type { Connection } from '../connection/connection.js';
+import { patiently } from '../connection/persist.js';
+import { toRecord } from '../dispatch/record.js';
+import type { Query } from '../drivers/driver.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+
+/** Which jobs to list. */
+export interface ListFilter {
+  state?: JobState;
+  queue?: string;
+  name?: string;
+  /** The most jobs on a page, up to 10,000. Default: 100. */
+  limit?: number;
+  /** From the page before. */
+  cursor?: string;
+  /** The name of one of the mill's `connections`. */
+  connection?: string;
+}
+
+const aPageSize = check(
+  'a whole number from 1 to 10,000',
+  (value): value is number => Number.isInteger(value) && Number(value) >= 1 && Number(value) <= 10_000,
+);
+
+const aCursor: Check<string> = (value, what) =>
+  typeof value === 'string' && value.length < 2000
+    ? value
+    : refuse(what, 'the cursor of an earlier page', value);
+
+export const selection = { queue: aName, name: aName, connection: aName };
+export const paging = { limit: aPageSize, cursor: aCursor };
+
+export const aListFilter = shape({
+  ...selection,
+  ...paging,
+  state: oneOf('waiting', 'delayed', 'running', 'completed', 'dead', 'cancelled'),
+});
+
+/** How many short pages a driver may answer with before the caller is given what there is. */
+const MAX_READS = 20;
+
+/** One page of stored jobs, without those in reserved queues. */
+export async function readPage(
+  connection: Connection,
+  { limit = 100, ...query }: Omit<Query, 'limit'> & { limit?: number },
+): Promise<{ jobs: StoredJob[]; cursor: string | undefined }> {
+  await connection.synced();
+  const jobs: StoredJob[] = [];
+  let { cursor } = query;
+  for (let reads = 0; reads === 0 || (cursor && jobs.length < limit && reads < MAX_READS); reads++) {
+    const page = await patiently(() =>
+      connection.driver.records.list({ ...query, cursor, limit: limit - jobs.length }),
+    );
+    jobs.push(...page.jobs.filter((job) => !job.queue.startsWith(RESERVED_QUEUES)));
+    cursor = page.cursor;
+  }
+  return { jobs, cursor };
+}
+
+export async function listPage(...args: Parameters<typeof readPage>): Promise<JobPage> {
+  const { jobs, cursor } = await readPage(...args);
+  return { jobs: jobs.map((job) => toRecord(job)), cursor };
+}

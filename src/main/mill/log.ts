@@ -1,0 +1,56 @@
+import { format } from 'node:util';
+import { check, isObject } from '../../shared/checks.js';
+import { decode } from '../../shared/codec/decode.js';
+import type { LogLevel } from '../../shared/record.js';
+import type { LogLine } from '../dispatch/trail.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+
+/** `console`, a pino logger, or anything with their four methods. */
+// biome-ignore lint/suspicious/noExplicitAny: loggers declare their arguments in many ways
+export type Logger = Record<LogLevel, (...args: any[]) => unknown>;
+
+const LEVELS: LogLevel[] = ['debug', 'info', 'warn', 'error'];
+
+export const aLogger = check(
+  'console, a pino logger, or an object with debug, info, warn and error',
+  (value): value is Logger => isObject(value) && LEVELS.every((level) => typeof value[level] === 'function'),
+);
+
+/** Writes to the user's logger. Without one, the mill's own warnings and errors go to the console. */
+export class Log {
+  constructor(private readonly logger: Logger | undefined) {}
+
+  warn(message: string): void {
+    this.#write('warn', message, {});
+  }
+
+  error(message: string, error?: Error): void {
+    this.#write('error', message, error ? { err: error } : {});
+  }
+
+  /** What jobs log is in their records, and goes to a logger too only if the user gave one. */
+  fromJob(job: StoredJob, { level, values }: LogLine): void {
+    if (!this.logger) return;
+    const text = (decode(values) as unknown[]).map((value) => format(value)).join(' ');
+    this.#write(level, text, { job: job.name, id: job.id });
+  }
+
+  #write(level: LogLevel, message: string, fields: { err?: Error; job?: string; id?: string }): void {
+    const logger = this.logger ?? console;
+    try {
+      // Pino, known by its `child`, takes fields first. The console would read a message's % signs.
+      if ('child' in logger) logger[level](fields, message);
+      else {
+        const from = fields.job
+          ? `[${JSON.stringify(fields.job)} ${JSON.stringify(fields.id)}]`
+          : '[threadmill]';
+        logger[level](
+          `${from} ${message}`.replaceAll('%', fields.err ? '%%' : '%'),
+          ...(fields.err ? [fields.err] : []),
+        );
+      }
+    } catch (error) {
+      process.emitWarning(`The logger of threadmill failed: ${error}`);
+    }
+  }
+}

@@ -1,0 +1,183 @@
+import { refuse } from '../../shared/checks.js';
+import { now } from '../../shared/clock.js';
+import { decode } from '../../shared/codec/decode.js';
+import { type Payload, sizeOf } from '../../shared/codec/payload.js';
+import type { JobTarget } from '../../shared/definition.js';
+import { JobCancelledError } from '../../shared/errors.js';
+import { toError } from '../../shared/failure.js';
+import { Latch } from '../connection/latch.js';
+import { AWAITED } from './admission.js';
+import { aMapCall } from './call-checks.js';
+import { Run } from './calls.js';
+import type { Core } from './core.js';
+import type { Plan } from './plan.js';
+
+/** How far `map` reads ahead of its consumer. It goes past the first bound only while results come quickly. */
+const [FIRST_WINDOW, MAX_WINDOW, MAX_BYTES] = [128, 4096, 64 * 2 ** 20];
+const QUICKLY = 100;
+
+const ignore = () => {};
+
+/** One item, from the source until the consumer has taken its result. */
+class Item extends Run {
+  readonly patient = true;
+  size = 0;
+  stored = false;
+  outcome: { error: Error | undefined; result: Payload } | undefined;
+
+  constructor(
+    plan: Plan,
+    private readonly mapping: Mapping,
+  ) {
+    super(plan, ignore, (error) => this.finish(error, ''));
+  }
+
+  get withdrawn(): boolean {
+    return this.mapping.over;
+  }
+
+  override accepted(existing: string | undefined): void {
+    super.accepted(existing);
+    this.stored = true;
+    if (this.mapping.over) void this.mapping.cancel([this]);
+  }
+
+  override finish(error: Error | undefined, result: Payload): boolean {
+    this.outcome = { error, result };
+    this.mapping.finished(this, sizeOf(result));
+    return true;
+  }
+}
+
+/** One call of `map`: it reads the source while there is room, and gives out results in order. */
+class Mapping {
+  over = false;
+  #items: Item[] = [];
+  #next = 0;
+  #bytes = 0;
+  #window: number;
+  #lap = { taken: 0, since: now() };
+  /** `undefined` while the source has more. */
+  #end: { error?: Error } | undefined;
+  readonly #room = new Latch();
+  readonly #news = new Latch();
+
+  constructor(
+    private readonly core: Core,
+    private readonly plan: Plan,
+  ) {
+    this.#window = Math.max(FIRST_WINDOW, 2 * core.settings.threads);
+  }
+
+  async *results(source: Iterator<unknown> | AsyncIterator<unknown>): AsyncGenerator<unknown> {
+    void this.#read(source);
+    try {
+      for (;;) {
+        const item = this.#items[this.#next];
+        if (item?.outcome) {
+          if (item.outcome.error) throw item.outcome.error;
+          this.#take(item);
+          yield decode(item.outcome.result);
+        } else if (!item && this.#end) {
+          if (this.#end.error) throw this.#end.error;
+          return;
+        } else await this.#news.next();
+      }
+    } finally {
+      this.over = true;
+      this.#room.open();
+      await this.cancel(this.#items.slice(this.#next));
+    }
+  }
+
+  async #read(source: Iterator<unknown> | AsyncIterator<unknown>): Promise<void> {
+    const { signal } = this.plan.call;
+    try {
+      while (!this.over) {
+        if (!this.#hasRoom(1)) {
+          await this.#room.next();
+          continue;
+        }
+        const reading = source.next();
+        const step = 'then' in reading ? await reading : reading;
+        if (step.done) return this.#ended({});
+        const data = step.value instanceof Promise ? await step.value : step.value;
+        if (signal?.aborted) throw new JobCancelledError('The map was cancelled.', { cause: signal.reason });
+        if (!this.over) this.#submit(data);
+      }
+    } catch (error) {
+      this.#ended({ error: toError(error) });
+    }
+    await Promise.resolve()
+      .then(() => source.return?.())
+      .catch((error) => this.core.events.report(toError(error)));
+  }
+
+  #submit(data: unknown): void {
+    this.core.assertOpen();
+    const item = new Item(this.plan, this);
+    this.core.admission.submit(this.plan, data, item);
+    item.size = item.jobs ? sizeOf(item.jobs.data) : 0;
+    this.#bytes += item.size;
+    this.#items.push(item);
+  }
+
+  #ended(end: { error?: Error }): void {
+    this.#end = end;
+    this.#news.open();
+  }
+
+  /** Whether the window is less than `share` full. Each thread can have an item, however large. */
+  #hasRoom(share: number): boolean {
+    const ahead = this.#items.length - this.#next;
+    return (
+      ahead <= this.core.settings.threads || (ahead < this.#window * share && this.#bytes < MAX_BYTES * share)
+    );
+  }
+
+  finished(item: Item, resultSize: number): void {
+    item.size += resultSize;
+    this.#bytes += resultSize;
+    if (item === this.#items[this.#next]) this.#news.open();
+  }
+
+  #take(item: Item): void {
+    this.#bytes -= item.size;
+    // Dropping the front of the list as soon as it is half of it frees results at little cost.
+    if (++this.#next * 2 >= this.#items.length) {
+      this.#items = this.#items.slice(this.#next);
+      this.#next = 0;
+    }
+    if (++this.#lap.taken >= this.#window) {
+      if (now() - this.#lap.since < QUICKLY)
+        this.#window = Math.min(this.#window * 2, Math.max(MAX_WINDOW, this.#window));
+      this.#lap = { taken: 0, since: now() };
+    }
+    if (this.#hasRoom(0.75)) this.#room.open();
+  }
+
+  async cancel(items: Item[]): Promise<void> {
+    const { connection } = this.plan;
+    const ids = items.filter((item) => item.stored && !item.outcome).map(({ id }) => id);
+    if (ids.length > 0) await connection.cancellations.cancel(ids).catch((error) => connection.failed(error));
+  }
+}
+
+export function map(
+  core: Core,
+  job: JobTarget,
+  items: unknown,
+  options: unknown = {},
+): AsyncGenerator<unknown> {
+  core.assertOpen();
+  const plan = core.admission.plan(job, aMapCall(options, 'The options of map'), AWAITED);
+  return new Mapping(core, plan).results(iteratorOf(items));
+}
+
+function iteratorOf(items: unknown): Iterator<unknown> | AsyncIterator<unknown> {
+  if (typeof items === 'object' && items !== null) {
+    if (Symbol.asyncIterator in items) return (items as AsyncIterable<unknown>)[Symbol.asyncIterator]();
+    if (Symbol.iterator in items) return (items as Iterable<unknown>)[Symbol.iterator]();
+  }
+  return refuse('The items of map', 'a list, or any iterable or async iterable', items);
+}

@@ -1,0 +1,88 @@
+import type { Definition } from '../../shared/definition.js';
+import { InvalidOptionError, JobCancelledError, UnsupportedError } from '../../shared/errors.js';
+import { DEFAULT_QUEUE } from '../../shared/lane/protocol.js';
+import type { Connection } from '../connection/connection.js';
+import { encodeOptions, mergeOptions, type StoredOptions } from '../dispatch/policy.js';
+import type { CheckedCall } from './call-checks.js';
+import type { Settings } from './options.js';
+
+/** All that a call decides about its jobs, apart from their data. */
+export interface Plan {
+  readonly name: string;
+  /** Missing in a process that only adds, and was given no jobs. */
+  readonly definition: Definition | undefined;
+  readonly connection: Connection;
+  readonly call: CheckedCall;
+  readonly queue: string;
+  readonly priority: number;
+  readonly delay: number;
+  readonly options: string;
+}
+
+/** The call wins over the job, the job over its queue, and the queue over the defaults. */
+export function planFor(
+  job: { name: string; definition: Definition | undefined },
+  call: CheckedCall,
+  extra: StoredOptions,
+  connection: Connection,
+  { queues, defaults }: Settings,
+): Plan {
+  const { name, definition } = job;
+  const queue = call.queue ?? definition?.queue ?? defaults.queue ?? DEFAULT_QUEUE;
+  const ofQueue = queues.get(queue);
+  const priority = call.priority ?? definition?.priority ?? ofQueue?.priority ?? defaults.priority ?? 0;
+  const delay = call.delay ?? Math.max((call.at ?? 0) - Date.now(), 0);
+  refuseMisfits(name, call, delay, connection);
+
+  const stored = Object.assign(mergeOptions(ofQueue, definition, call), extra);
+  if (call.transfer) stored.attempts = 1;
+  if (call.id !== undefined) stored.named = true;
+  if (definition?.input) stored.validated = true;
+  // Adding 0 turns -0, which no store keeps, into 0.
+  const ranked = ofQueue?.order === 'fifo' ? 0 : priority + 0;
+  return {
+    name,
+    definition,
+    connection,
+    call,
+    queue,
+    priority: ranked,
+    delay,
+    options: encodeOptions(stored),
+  };
+}
+
+function refuseMisfits(name: string, call: CheckedCall, delay: number, connection: Connection): void {
+  const { label, transactions } = connection.driver.traits;
+  if (call.delay !== undefined && call.at !== undefined) {
+    throw new InvalidOptionError(`Job "${name}" got both "delay" and "at". Give one of them.`);
+  }
+  if (call.onDuplicate !== undefined && call.key === undefined) {
+    throw new InvalidOptionError(
+      `Job "${name}" got "onDuplicate" without a "key", by which duplicates are known.`,
+    );
+  }
+  if (call.transfer && (call.attempts ?? 1) > 1) {
+    throw new InvalidOptionError(
+      `Job "${name}" got "transfer", which leaves no copy of its data for more attempts.`,
+    );
+  }
+  if (call.transfer && connection.durable) {
+    throw new UnsupportedError(
+      `Job "${name}" got "transfer", but ${label} needs a copy of the data. Leave it out.`,
+    );
+  }
+  if (call.tx !== undefined && !transactions) {
+    throw new UnsupportedError(`Job "${name}" got "tx", but ${label} cannot join a transaction of yours.`);
+  }
+  if (delay > 0 && connection.inline) {
+    throw new UnsupportedError(
+      `Job "${name}" is delayed, but the sync connection runs jobs at once. Use memory.`,
+    );
+  }
+  if (call.signal?.aborted) {
+    throw new JobCancelledError(`Job "${name}" was cancelled before it was added.`, {
+      cause: call.signal.reason,
+    });
+  }
+}

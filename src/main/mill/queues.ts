@@ -1,0 +1,29 @@
+import { aName } from '../../shared/checks.js';
+import type { Core, Part } from './core.js';
+import { idle } from './idle.js';
+
+export interface QueuesApi {
+  /** Starts no more jobs of a queue, or of any, in every process. Running jobs finish. */
+  pause(queue?: string): Promise<void>;
+  /** Undoes `pause`, for a queue or for all. */
+  resume(queue?: string): Promise<void>;
+  /** Resolves when no job is waiting, running or backing off, in any process. It ignores delayed jobs. */
+  idle(): Promise<void>;
+}
+
+export function queuesPart(core: Core): Part<QueuesApi> {
+  async function setPaused(queue: string | undefined, paused: boolean): Promise<void> {
+    core.assertOpen(true);
+    if (queue !== undefined) aName(queue, "A queue's name");
+    await Promise.all(core.connections.map(({ pauses }) => pauses.set(queue, paused)));
+    for (const { hints } of core.connections) hints.send([{ kind: 'poll' }]);
+  }
+
+  return {
+    api: {
+      pause: (queue) => setPaused(queue, true),
+      resume: (queue) => setPaused(queue, false),
+      idle: () => idle(core, core.connections),
+    },
+  };
+}

@@ -1,0 +1,82 @@
+import { aName } from '../../shared/checks.js';
+import type { JobPage, JobRecord } from '../../shared/record.js';
+import type { Connection } from '../connection/connection.js';
+import { patiently } from '../connection/persist.js';
+import { storedStatesOf, toRecord } from '../dispatch/record.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+import { resultOf } from './callers.js';
+import type { Core, Part } from './core.js';
+import { aListFilter, type ListFilter, listPage } from './listing.js';
+
+export interface RecordsApi {
+  /** A job's record, or `undefined` if none is kept. */
+  get(id: string): Promise<JobRecord | undefined>;
+  /** A page of records, newest first. */
+  list(filter?: ListFilter): Promise<JobPage>;
+  /** Waits for a job, and resolves to its result or rejects with the error that ended it. */
+  result<Result = unknown>(id: string): Promise<Result>;
+  /** Resolves to `true` if the job ends as `cancelled`, and to `false` if it had finished or is unknown. */
+  cancel(id: string): Promise<boolean>;
+  /** Deletes a job's record, cancelling it first if need be. Resolves to whether there was one. */
+  remove(id: string): Promise<boolean>;
+}
+
+const CHILDREN_PAGE = 500;
+
+export const anId = (id: unknown): string => aName(id, "A job's id");
+
+/** Finds a job on whichever connection has it. */
+export async function locate(
+  core: Core,
+  id: string,
+): Promise<{ job: StoredJob; connection: Connection } | undefined> {
+  for (const connection of core.connections) {
+    await connection.synced();
+    const [job] = await patiently(() => connection.driver.records.get([id]));
+    if (job) return { job, connection };
+  }
+  return undefined;
+}
+
+/** The connection that has a job. With only one there is no need to look, and no time is lost. */
+export function connectionOf(core: Core, id: string): Connection | Promise<Connection> {
+  anId(id);
+  if (core.connections.length === 1) return core.connection();
+  return locate(core, id).then((found) => found?.connection ?? core.connection());
+}
+
+export function recordsPart(core: Core): Part<RecordsApi> {
+  async function on<T>(id: string, act: (connection: Connection) => Promise<T>): Promise<T> {
+    const connection = connectionOf(core, id);
+    return act(connection instanceof Promise ? await connection : connection);
+  }
+
+  return {
+    api: {
+      async get(id) {
+        const found = await locate(core, anId(id));
+        return found && toRecord(found.job);
+      },
+      async list(filter = {}) {
+        const { state, connection, ...query } = aListFilter(filter, 'The filter of list');
+        return listPage(core.connection(connection), { ...query, states: state && storedStatesOf(state) });
+      },
+      result: <Result>(id: string) =>
+        on(id, async (connection) => {
+          await connection.intake.flushed();
+          return (await resultOf({ id }, connection)) as Result;
+        }),
+      cancel: (id) => on(id, async ({ cancellations }) => (await cancellations.cancel([id])).length > 0),
+      remove: (id) =>
+        on(id, async ({ cancellations, driver }) => {
+          const cancelled = await cancellations.cancel([id]);
+          const removed = await patiently(() => driver.records.remove([id]));
+          return cancelled.length + removed.length > 0;
+        }),
+    },
+    calls: {
+      children: (from, parent: string, cursor: string | undefined) =>
+        listPage(from?.feed.connection ?? core.connection(), { parent, cursor, limit: CHILDREN_PAGE }),
+    },
+  };
+}

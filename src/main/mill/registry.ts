@@ -1,0 +1,82 @@
+import { suggest } from '../../shared/checks.js';
+import type { Definition } from '../../shared/definition.js';
+import { InvalidOptionError, UnknownJobError } from '../../shared/errors.js';
+import { Runner } from '../../shared/job/runner.js';
+import type { HandlerSource } from '../../shared/lane/protocol.js';
+import { UNKNOWN_RUN_TIME } from '../pool/batching.js';
+
+/** A registered job. */
+export interface Handler {
+  readonly index: number;
+  readonly definition: Definition;
+  /** Where threads find it; `undefined` if it runs on the main thread. */
+  readonly source: HandlerSource | undefined;
+  /** Runs it on the main thread. */
+  readonly runner: Runner;
+  /** Its recent running time, in milliseconds. */
+  runTime: number;
+}
+
+/** The jobs that a mill knows, by name. */
+export class Registry {
+  /** By the kind of lane that runs them. Each list is replaced, never changed. */
+  names: Record<'threads' | 'main' | 'both', readonly string[]> = { threads: [], main: [], both: [] };
+  /** The names of the jobs that have a `limit`. */
+  limited: readonly string[] = [];
+  /** Parts check a definition here before it is registered, and may throw. */
+  readonly checks: ((definition: Definition) => void)[] = [];
+  /** Parts learn here of each definition that has been registered. */
+  readonly listeners: ((definition: Definition) => void)[] = [];
+  readonly #handlers = new Map<string, Handler>();
+
+  /** Without `usesThreads`, a job needs no file. */
+  constructor(private readonly usesThreads: boolean) {}
+
+  get all(): Handler[] {
+    return [...this.#handlers.values()];
+  }
+
+  get hasBothKinds(): boolean {
+    return this.names.threads.length > 0 && this.names.main.length > 0;
+  }
+
+  find(name: string): Handler | undefined {
+    return this.#handlers.get(name);
+  }
+
+  get(name: string): Handler {
+    const handler = this.#handlers.get(name);
+    if (handler) return handler;
+    throw new UnknownJobError(`Unknown job "${name}". ${suggest(name, this.names.both)}`);
+  }
+
+  /** `file` is one that a thread can import the definition from. */
+  add(definition: Definition, file: string | undefined): Handler {
+    const { name } = definition;
+    const known = this.#handlers.get(name);
+    if (known?.definition === definition) return known;
+    if (known) throw twoJobs(known.definition, definition);
+    const inThread = this.usesThreads && definition.runIn !== 'main';
+    if (inThread && !file) {
+      throw new InvalidOptionError(
+        `Job "${name}" cannot run in a thread, because no job file exports it. ` +
+          "Export it from a file of its own, or give it runIn: 'main'.",
+      );
+    }
+    for (const check of this.checks) check(definition);
+    const index = this.#handlers.size;
+    const source = inThread && file ? { index, name, file } : undefined;
+    const handler = { index, definition, source, runner: new Runner(definition), runTime: UNKNOWN_RUN_TIME };
+    this.#handlers.set(name, handler);
+    const lanes = source ? 'threads' : 'main';
+    this.names = { ...this.names, [lanes]: [...this.names[lanes], name], both: [...this.names.both, name] };
+    if (definition.limit !== undefined) this.limited = [...this.limited, name];
+    for (const listener of this.listeners) listener(definition);
+    return handler;
+  }
+}
+
+function twoJobs(first: Definition, second: Definition): Error {
+  const [one, other] = [first, second].map(({ source }) => source ?? 'a call of register');
+  return new InvalidOptionError(`Two jobs are named "${first.name}": one in ${one}, and one in ${other}.`);
+}

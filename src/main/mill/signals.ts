@@ -1,0 +1,64 @@
+import type { Connection } from '../connection/connection.js';
+import { cancellationOf } from '../connection/results.js';
+import type { JobIdentity } from '../drivers/stored-job.js';
+import { JobWaiter } from './callers.js';
+
+/** The unfinished jobs of one signal, on one connection. However many they are, it has one listener. */
+class Followers {
+  readonly jobs = new Set<Follower>();
+
+  constructor(
+    private readonly signal: AbortSignal,
+    private readonly connection: Connection,
+  ) {}
+
+  add(follower: Follower): void {
+    this.jobs.add(follower);
+    if (this.jobs.size > 1) return;
+    // It aborted while its jobs were being stored, and the others of that batch are about to join.
+    if (this.signal.aborted) queueMicrotask(this.#cancel);
+    else this.signal.addEventListener('abort', this.#cancel);
+  }
+
+  remove(follower: Follower): void {
+    this.jobs.delete(follower);
+    if (this.jobs.size === 0) this.signal.removeEventListener('abort', this.#cancel);
+  }
+
+  readonly #cancel = (): void => {
+    const ids = [...this.jobs].map(({ id }) => id);
+    this.jobs.clear();
+    this.signal.removeEventListener('abort', this.#cancel);
+    this.connection.cancellations
+      .cancel(ids, (job) => cancellationOf(job, this.signal.reason))
+      .catch((error) => this.connection.failed(error));
+  };
+}
+
+class Follower extends JobWaiter {
+  constructor(private readonly followers: Followers) {
+    super();
+  }
+
+  finish(): boolean {
+    this.followers.remove(this);
+    return false;
+  }
+}
+
+const bySignal = new WeakMap<AbortSignal, Map<Connection, Followers>>();
+
+/** Cancels a job when the signal aborts. No listener outlasts the last of the signal's jobs. */
+export function cancelOnAbort(
+  signal: AbortSignal,
+  job: JobIdentity,
+  connection: Connection,
+  isNew: boolean,
+): void {
+  const byConnection = bySignal.get(signal) ?? new Map<Connection, Followers>();
+  const followers = byConnection.get(connection) ?? new Followers(signal, connection);
+  bySignal.set(signal, byConnection.set(connection, followers));
+  const follower = new Follower(followers).identify(job);
+  followers.add(follower);
+  connection.results.watch(follower, !isNew);
+}
