@@ -98,7 +98,7 @@ describe.skipIf(!server).each(['no statistics', 'statistics of empty tables'])('
       {},
     );
     await driver.add(
-      jobs(size, (index) => ({ name: 'limited', group: `group ${index}` })),
+      jobs(size, (index) => ({ name: 'limited', group: `group ${index % 2 ? index : index % 1000}` })),
       {},
     );
     const parks = ['parked', ...Array.from({ length: 3000 }, (_, index) => `idle ${index}`)];

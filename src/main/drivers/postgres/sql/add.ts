@@ -1,4 +1,4 @@
-import { ENTRY, holderOf, issueTickets, jobNamed, TICKET } from './basics.js';
+import { ENTRY, holderOf, ISSUE_TICKETS, jobNamed, TICKET } from './basics.js';
 
 const insert = (source: string): string => `
   INSERT INTO jobs (position, token, id, name, queue, state, priority, added_at, data, options, due_at,
@@ -24,7 +24,7 @@ BEGIN
   WITH added AS (
     ${insert(`FROM ${NUMBERED} n`)}
     RETURNING position, queue, name, state, priority, limit_group
-  ), ${issueTickets(`added WHERE state = 'waiting'`)};
+  ), waiting AS NOT MATERIALIZED (SELECT * FROM added WHERE state = 'waiting'), ${ISSUE_TICKETS};
   IF hint IS NOT NULL THEN PERFORM pg_notify(current_schema, hint); END IF;
 END $$;
 
@@ -37,7 +37,7 @@ BEGIN
   leased := j.state IN ('claimed', 'running');
   IF j.state = 'waiting' AND NOT just_added THEN
     -- The lock keeps a claim from reading the old data. If a claim came first, there is no ticket.
-    PERFORM FROM ${TICKET} FOR UPDATE;
+    PERFORM FROM tickets WHERE ctid = ${TICKET} FOR UPDATE;
     leased := NOT FOUND;
   END IF;
   UPDATE jobs SET data = CASE WHEN leased THEN data ELSE newest END,

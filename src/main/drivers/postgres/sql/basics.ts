@@ -28,23 +28,40 @@ export const jobNamed = (id: string): string =>
 export const holderOf = (name: string, key: string): string => `LATERAL (
   SELECT ctid, * FROM jobs WHERE jobs.name = ${name} AND jobs.key = ${key} AND jobs.state NOT IN ${FINAL} OFFSET 0)`;
 
-/** The ticket of the job `j`, if it has one. */
-export const TICKET = `tickets t WHERE (t.queue, t.line, t.name, t.rank, t.position)
-  = (j.queue, line_of(j.limit_group), j.name, rank_of(j.priority), j.position)`;
+/** The line in which the jobs of small groups stand together. See lines.ts. */
+export const SHARED = `'*'`;
 
-export const CURRENT_STATE = `CASE
-  WHEN j.state = 'waiting' AND NOT EXISTS (SELECT FROM ${TICKET} OFFSET 0) THEN 'claimed' ELSE j.state END`;
+/** A group that gets more tickets than this at once gets them in its own line. */
+const SMALL_GROUP = 8;
 
-/** The end of a WITH, which gives tickets to the jobs of `source`. */
-export const issueTickets = (source: string): string => `
+const ticketIn = (line: string): string => `SELECT t.ctid FROM tickets t
+  WHERE (t.queue, t.line, t.name, t.rank, t.position) = (j.queue, ${line}, j.name, rank_of(j.priority), j.position)`;
+
+/** The `ctid` of the ticket of the job `j`, or NULL. */
+export const TICKET = `coalesce((${ticketIn('line_of(j.limit_group)')}), (${ticketIn(SHARED)}))`;
+
+export const CURRENT_STATE = `CASE WHEN j.state = 'waiting' AND ${TICKET} IS NULL THEN 'claimed' ELSE j.state END`;
+
+/** Gives a head to each group's own line among the tickets of `source`. */
+export const appendHeads = (source: string): string => `
+  INSERT INTO heads SELECT DISTINCT ON (queue, line) rank, position, queue, line, name FROM ${source}
+  WHERE line NOT IN ('', ${SHARED}) ORDER BY queue, line, rank, position`;
+
+/** The end of a WITH, which gives tickets to the jobs of its part `waiting`. */
+export const ISSUE_TICKETS = `
   issued AS (
-    INSERT INTO tickets SELECT rank_of(priority), position, queue, line_of(limit_group), name FROM ${source}
+    INSERT INTO tickets
+    SELECT rank_of(priority), position, queue, '', name, '' FROM waiting WHERE limit_group IS NULL
+    UNION ALL
+    SELECT rank_of(priority), position, queue,
+      CASE WHEN count(*) OVER (PARTITION BY limit_group) > ${SMALL_GROUP} THEN line_of(limit_group) ELSE ${SHARED} END,
+      name, line_of(limit_group)
+    FROM waiting WHERE limit_group IS NOT NULL
     RETURNING *
   ), counted AS (
-    INSERT INTO counts SELECT queue, name, 'tickets', count(*) FROM issued GROUP BY queue, name
+    INSERT INTO counts SELECT queue, name, 'tickets', count(*) FROM waiting GROUP BY queue, name
   )
-  INSERT INTO heads
-  SELECT DISTINCT ON (queue, line) * FROM issued WHERE line <> '' ORDER BY queue, line, rank, position`;
+  ${appendHeads('issued')}`;
 
 export const BASICS = `
 CREATE FUNCTION to_time(ms float8) RETURNS timestamptz LANGUAGE sql IMMUTABLE AS
@@ -63,7 +80,7 @@ CREATE FUNCTION rank_of(priority float8) RETURNS float8 LANGUAGE sql IMMUTABLE A
 -- An index entry has room for about 2,700 bytes, and a group has no bound.
 CREATE FUNCTION line_of(limit_group text) RETURNS text LANGUAGE sql STABLE AS $$
   SELECT CASE WHEN octet_length(limit_group) > 500 THEN encode(sha256(convert_to(limit_group, 'UTF8')), 'hex')
-    ELSE coalesce(limit_group, '') END
+    ELSE coalesce(':' || limit_group, '') END
 $$;
 
 CREATE FUNCTION current_state(j jobs) RETURNS text LANGUAGE sql STABLE SET search_path FROM CURRENT AS
@@ -80,7 +97,9 @@ END $$;
 CREATE FUNCTION line_up(positions bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF cardinality(positions) > 0 THEN
-    WITH ${issueTickets('jobs WHERE position = ANY (positions)')};
+    WITH waiting AS (
+      SELECT position, queue, name, priority, limit_group FROM jobs WHERE position = ANY (positions)
+    ), ${ISSUE_TICKETS};
   END IF;
 END $$;
 

@@ -30,7 +30,7 @@ BEGIN
       finished_at = date_trunc('milliseconds', clock_timestamp())
     WHERE position = ANY (positions) RETURNING *
   ), gone AS (
-    DELETE FROM tickets WHERE ctid = ANY (ARRAY(SELECT (SELECT t.ctid FROM ${TICKET}) FROM cancelled j))
+    DELETE FROM tickets WHERE ctid = ANY (ARRAY(SELECT ${TICKET} FROM cancelled j))
     RETURNING queue, name
   )
   INSERT INTO counts SELECT queue, name, 'tickets', -count(*) FROM gone GROUP BY queue, name;

@@ -1,18 +1,44 @@
-import { ENTRY } from './basics.js';
+import { ENTRY, SHARED } from './basics.js';
 import { firstHeads, firstTickets } from './lines.js';
 import { WIRE_CLAIMED } from './wire.js';
 
-/** Deletes the tickets that `source` yields as `t`, and appends their positions to `taken`. */
-const take = (source: string): string => `
+/** Deletes the tickets that `query` yields, appends their positions to `taken`, and notes their own lines. */
+const take = (query: string): string => `
   WITH gone AS (
-    DELETE FROM tickets WHERE ctid = ANY (ARRAY(SELECT t.ctid FROM ${source})) RETURNING name, position
+    DELETE FROM tickets WHERE ctid = ANY (ARRAY(${query})) RETURNING name, position, line
   ), counted AS (
     INSERT INTO counts SELECT of_queue, name, 'tickets', -count(*) FROM gone GROUP BY name
   )
-  SELECT taken || array_agg(position) INTO taken FROM gone`;
+  SELECT taken || array_agg(position), array_agg(DISTINCT line) FILTER (WHERE line NOT IN ('', ${SHARED}))
+  INTO taken, shortened FROM gone`;
 
 const lockFirst = (line: string, name: string, count: string): string =>
   `LATERAL ${firstTickets('of_queue', line, name, `LIMIT ${count} FOR UPDATE SKIP LOCKED`)} t`;
+
+const hasTickets = (line: string): string =>
+  `EXISTS (SELECT FROM ${firstTickets('of_queue', line, 'n', 'LIMIT 1')} t)`;
+
+/** Merges the lines without locks, to learn the share of each. Only that share is then locked. */
+const MERGE = `
+  WITH merged AS (
+    SELECT t.rank, t.position, t.line, t.name, NULL::tid AS ticket FROM (
+      SELECT '' AS line, n AS name, wanted AS most FROM unnest(plain) n
+      UNION ALL
+      SELECT line, name, least(caps[array_position(names, name)], wanted - ordinality + 1)
+      FROM unnest(lines) WITH ORDINALITY
+    ) l, LATERAL (
+      SELECT * FROM tickets t WHERE t.queue = of_queue AND t.line = l.line AND t.name = l.name
+        AND (t.rank, t.position) <= (last.rank, last.position)
+      ORDER BY t.rank, t.position LIMIT l.most
+    ) t
+    UNION ALL
+    SELECT rank, position, NULL, NULL, ticket FROM unnest(shared)
+    ORDER BY rank, position LIMIT wanted
+  )
+  SELECT ticket FROM merged WHERE ticket IS NOT NULL
+  UNION ALL
+  SELECT t.ctid FROM (SELECT line, name, count(*) AS share FROM merged WHERE ticket IS NULL GROUP BY line, name) s,
+    ${lockFirst('s.line', 's.name', 's.share')}`;
 
 export const CLAIM = `
 -- Caps stand beside names. Returns the id of the lease in a row of its own, then the jobs.
@@ -23,50 +49,34 @@ DECLARE
   plain text[];
   grouped boolean;
   lines heads[];
+  shared candidate[];
+  shortened text[];
   last heads;
   taken bigint[] := '{}';
   receipt wire_job;
   low bigint;
   high bigint;
 BEGIN
-  SELECT array_agg(n) FILTER (WHERE EXISTS (SELECT FROM ${firstTickets('of_queue', `''`, 'n', 'LIMIT 1')} t)),
-    bool_or(EXISTS (SELECT FROM ${firstHeads('of_queue', 'n', '1')} h))
+  SELECT array_agg(n) FILTER (WHERE ${hasTickets(`''`)}),
+    bool_or(${hasTickets(SHARED)} OR EXISTS (SELECT FROM ${firstHeads('of_queue', 'n', '1')} h))
       OR EXISTS (SELECT FROM parks WHERE until <= moment AND queue IS NOT DISTINCT FROM of_queue)
   INTO plain, grouped FROM unnest(names) n;
 
   IF grouped THEN
     PERFORM pg_advisory_xact_lock(lock_key('queue ' || of_queue));
-    lines := first_lines(of_queue,
-      ARRAY(SELECT n FROM unnest(names, caps) c (n, cap) WHERE cap > 0), wanted);
+    SELECT * INTO lines, shared FROM grouped_front(of_queue, names, caps, wanted);
   END IF;
 
-  -- Several lines are merged without locks, to learn the share of each. Only that share is then locked.
-  IF lines IS NOT NULL OR cardinality(plain) > 1 THEN
+  IF lines IS NOT NULL OR shared IS NOT NULL OR cardinality(plain) > 1 THEN
     -- With a head for every job wanted, nothing behind the last head can be among the first.
     last := coalesce(lines[wanted], ('Infinity', 0, '', '', '')::heads);
-    ${take(`(
-      SELECT line, name, count(*) AS share FROM (
-        SELECT t.* FROM (
-          SELECT '' AS line, n AS name, wanted AS most FROM unnest(plain) n
-          UNION ALL
-          SELECT line, name, least(caps[array_position(names, name)], wanted - ordinality + 1)
-          FROM unnest(lines) WITH ORDINALITY
-        ) l, LATERAL (
-          SELECT * FROM tickets t WHERE t.queue = of_queue AND t.line = l.line AND t.name = l.name
-            AND (t.rank, t.position) <= (last.rank, last.position)
-          ORDER BY t.rank, t.position LIMIT l.most
-        ) t
-        ORDER BY t.rank, t.position LIMIT wanted
-      ) merged GROUP BY line, name
-    ) s, ${lockFirst('s.line', 's.name', 's.share')}`)};
-    IF lines IS NOT NULL THEN
-      PERFORM mend_heads(of_queue, ARRAY(SELECT line FROM unnest(lines) WHERE position = ANY (taken)));
-    END IF;
+    ${take(MERGE)};
+    IF shortened IS NOT NULL THEN PERFORM mend_heads(of_queue, shortened); END IF;
   END IF;
 
   -- The only step for a single line. After a merge, it makes up for tickets that another claim got first.
   IF plain IS NOT NULL AND cardinality(taken) < wanted THEN
-    ${take(`unnest(plain) n, ${lockFirst(`''`, 'n', 'wanted')} LIMIT wanted - cardinality(taken)`)};
+    ${take(`SELECT t.ctid FROM unnest(plain) n, ${lockFirst(`''`, 'n', 'wanted')} LIMIT wanted - cardinality(taken)`)};
   END IF;
 
   IF cardinality(taken) = 0 THEN RETURN; END IF;

@@ -64,7 +64,7 @@ BEGIN
     FROM totals c, LATERAL (
       SELECT * FROM jobs j
       WHERE shelf(j.state, j.queue, j.name) = shelf('waiting', c.queue, c.name)
-        AND EXISTS (SELECT FROM ${TICKET} OFFSET 0)
+        AND ${TICKET} IS NOT NULL
       ORDER BY j.position + 0 LIMIT 1
     ) oldest
     WHERE c.measure = 'tickets' AND c.jobs > 0

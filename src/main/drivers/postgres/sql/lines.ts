@@ -1,3 +1,8 @@
+import { appendHeads, SHARED } from './basics.js';
+
+/** The most tickets that leave the shared line in one step. */
+const STEP = 5000;
+
 const firstTicket = (line: string): string => `(
   SELECT * FROM tickets t WHERE t.queue = of_queue AND t.line = ${line} ORDER BY t.name, t.rank, t.position LIMIT 1)`;
 
@@ -11,16 +16,21 @@ export const firstHeads = (queue: string, name: string, count: string): string =
 
 /** The first tickets of one line. */
 export const firstTickets = (queue: string, line: string, name: string, rest: string): string => `(
-  SELECT t.ctid, t.rank FROM tickets t WHERE t.queue = ${queue} AND t.line = ${line} AND t.name = ${name}
+  SELECT t.ctid, t.rank, t.position, t.home FROM tickets t WHERE t.queue = ${queue} AND t.line = ${line} AND t.name = ${name}
   ORDER BY t.rank, t.position ${rest})`;
 
 /**
- * The tickets of a group form a line, and `heads` puts the lines in order, so a claim reads neither every
- * group nor a parked one's backlog.
+ * Tickets stand in lines. Those without a group have the line `''`, and none of this concerns them.
  *
- * Each line that has tickets and is not parked has a head at or before its first ticket. Whoever issues
- * tickets just appends heads, and takes no lock. Heads that turn out to be early or spare are mended when
- * they come to the front, by the one transaction that holds the queue's advisory lock.
+ * A group with a backlog has a line of its own, and `heads` puts these lines in order, so a claim reads
+ * neither every group nor a parked one's backlog. Each such line that has tickets and is not parked has a
+ * head at or before its first ticket. Whoever issues tickets just appends heads, and takes no lock. Heads
+ * that turn out to be early or spare are mended when they come to the front.
+ *
+ * A head costs several times what a ticket does, so small groups share one line. A ticket moves from there
+ * to its group's own line, once, if it is in the way: its group is parked, over its cap, or has that line.
+ *
+ * Only the holder of the queue's advisory lock mends heads or takes from these lines.
  */
 export const LINES = `
 CREATE FUNCTION lock_key(what text) RETURNS bigint LANGUAGE sql STABLE AS
@@ -31,11 +41,12 @@ CREATE FUNCTION mend_heads(of_queue text, lines text[]) RETURNS void LANGUAGE pl
 BEGIN
   WITH old AS (DELETE FROM heads WHERE line = ANY (lines) AND queue = of_queue)
   INSERT INTO heads
-  SELECT first.* FROM (SELECT DISTINCT unnest(lines) AS line) l, LATERAL ${firstTicket('l.line')} first
+  SELECT first.rank, first.position, first.queue, first.line, first.name
+  FROM (SELECT DISTINCT unnest(lines) AS line) l, LATERAL ${firstTicket('l.line')} first
   WHERE NOT ${isParked('l.line')};
 END $$;
 
--- Ends the parks that are over, and returns the first lines of these names, in order, with true heads.
+-- Ends the parks that are over, and returns the true heads of the first own lines of these names, in order.
 CREATE FUNCTION first_lines(of_queue text, names text[], wanted integer) RETURNS heads[] LANGUAGE plpgsql AS $$
 DECLARE
   moment timestamptz := clock_timestamp();
@@ -62,5 +73,41 @@ BEGIN
     EXIT WHEN wrong IS NULL;
   END LOOP;
   RETURN front;
+END $$;
+
+CREATE TYPE candidate AS (ticket tid, rank float8, position bigint);
+
+-- The first own lines, and the first tickets of the shared line, locked. No group is among both.
+CREATE FUNCTION grouped_front(
+  of_queue text, names text[], caps integer[], wanted integer, OUT lines heads[], OUT shared candidate[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+  reach integer := wanted;
+  in_the_way tid[];
+BEGIN
+  SELECT array_agg(name), array_agg(cap) INTO names, caps FROM unnest(names, caps) c (name, cap) WHERE cap > 0;
+  LOOP
+    lines := first_lines(of_queue, names, wanted);
+    SELECT array_agg((ctid, rank, position)::candidate) FILTER (WHERE NOT moves), array_agg(ctid) FILTER (WHERE moves)
+    INTO shared, in_the_way FROM (
+      SELECT f.*, count(*) OVER (PARTITION BY f.home) > f.cap OR ${isParked('f.home')}
+        OR EXISTS (SELECT FROM heads h WHERE h.line = f.home AND h.queue = of_queue OFFSET 0) AS moves
+      FROM (
+        SELECT t.*, cap FROM unnest(names, caps) c (n, cap),
+          LATERAL ${firstTickets('of_queue', SHARED, 'n', 'LIMIT reach FOR UPDATE SKIP LOCKED')} t
+        ORDER BY t.rank, t.position LIMIT reach
+      ) f OFFSET 0
+    ) judged;
+    EXIT WHEN in_the_way IS NULL;
+
+    -- Whoever has locked the job is about to look for its ticket, so that one must stay where it is.
+    WITH moved AS (
+      UPDATE tickets t SET line = home WHERE ctid = ANY (in_the_way)
+        AND EXISTS (SELECT FROM jobs WHERE position = t.position OFFSET 0 FOR KEY SHARE SKIP LOCKED)
+      RETURNING *
+    ) ${appendHeads('moved')};
+    EXIT WHEN NOT FOUND;
+    reach := greatest(wanted, least(reach, ${STEP} / 2) * 2);
+  END LOOP;
 END $$;
 `;

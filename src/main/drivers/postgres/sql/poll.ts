@@ -1,4 +1,4 @@
-import { ENTRY } from './basics.js';
+import { ENTRY, SHARED } from './basics.js';
 import { TOTALS } from './counts.js';
 import { firstHeads, firstTickets } from './lines.js';
 
@@ -60,7 +60,9 @@ DECLARE
   moment timestamptz := clock_timestamp();
   more boolean := release_due(moment);
   names text[];
-  front heads[];
+  unparking boolean;
+  lines heads[];
+  shared candidate[];
 BEGIN
   more := rescue_lost(moment) OR more;
   FOR of_queue, names IN
@@ -69,17 +71,22 @@ BEGIN
       UNION SELECT queue, NULL FROM parks WHERE until <= moment
     ) q GROUP BY queue
   LOOP
-    front := ARRAY(SELECT ROW(h.*)::heads FROM unnest(names) n, LATERAL ${firstHeads('of_queue', 'n', '1')} h);
-    -- Without the lock these heads may be early, which costs the caller no more than an empty claim.
-    IF cardinality(front) > 0 OR array_position(names, NULL) IS NOT NULL THEN
+    lines := ARRAY(SELECT ROW(h.*)::heads FROM unnest(names) n, LATERAL ${firstHeads('of_queue', 'n', '1')} h);
+    shared := ARRAY(SELECT (t.ctid, t.rank, t.position)::candidate
+      FROM unnest(names) n, LATERAL ${firstTickets('of_queue', SHARED, 'n', 'LIMIT 1')} t);
+    unparking := array_position(names, NULL) IS NOT NULL;
+    -- Without the lock these may promise too much, which costs the caller no more than an empty claim.
+    IF cardinality(lines) + cardinality(shared) > 0 OR unparking THEN
       IF pg_try_advisory_xact_lock(lock_key('queue ' || of_queue)) THEN
-        front := first_lines(of_queue, names, 1);
-      ELSIF array_position(names, NULL) IS NOT NULL THEN
-        more := true;
+        SELECT * INTO lines, shared FROM grouped_front(of_queue, names, array_fill(2147483647, ARRAY[cardinality(names)]), 1);
+      ELSE
+        more := more OR unparking;
       END IF;
     END IF;
     SELECT 0 - min(rank) INTO amount FROM (
-      SELECT rank FROM unnest(front)
+      SELECT rank FROM unnest(lines)
+      UNION ALL
+      SELECT rank FROM unnest(shared)
       UNION ALL
       SELECT t.rank FROM unnest(names) n, LATERAL ${firstTickets('of_queue', `''`, 'n', 'LIMIT 1')} t
     ) firsts;

@@ -56,10 +56,17 @@ CREATE TABLE tickets (
   queue    text COLLATE "C" NOT NULL,
   line     text COLLATE "C" NOT NULL,
   name     text COLLATE "C" NOT NULL,
+  home     text COLLATE "C" NOT NULL,
   PRIMARY KEY (queue, line, name, rank, position)
 );
 
-CREATE TABLE heads (LIKE tickets);
+CREATE TABLE heads (
+  rank     float8 NOT NULL,
+  position bigint NOT NULL,
+  queue    text COLLATE "C" NOT NULL,
+  line     text COLLATE "C" NOT NULL,
+  name     text COLLATE "C" NOT NULL
+);
 CREATE INDEX heads_order ON heads (queue, name, rank, position) WHERE position > 0;
 CREATE INDEX heads_line ON heads (line);
 
@@ -95,8 +102,8 @@ CREATE TABLE cells (
 CREATE INDEX cells_expiry ON cells (expires_at) WHERE expires_at IS NOT NULL;
 
 COMMENT ON TABLE jobs IS 'Every job. One that is waiting but has no ticket is claimed: see current_state(jobs).';
-COMMENT ON TABLE tickets IS 'The jobs that can be claimed. Rank is minus the priority; line is the limit group.';
-COMMENT ON TABLE heads IS 'For each line that is not parked, a place at or before its first ticket.';
+COMMENT ON TABLE tickets IS 'The jobs that can be claimed. Rank is minus the priority; home is the line of its limit group.';
+COMMENT ON TABLE heads IS 'For each line of a limit group that is not parked, a place at or before its first ticket.';
 COMMENT ON TABLE parks IS 'Lines that a limit holds back.';
 COMMENT ON TABLE leases IS 'One row for each claim. A job that takes long gets its own jobs.lease_until.';
 COMMENT ON TABLE counts IS 'Changes to the counts. Sum them by queue, name and measure.';
