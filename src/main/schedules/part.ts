@@ -1,11 +1,12 @@
-import type { JobTarget } from '../../shared/definition.js';
 import { UnsupportedError } from '../../shared/errors.js';
 import type { Core, Part } from '../mill/core.js';
+import type { Presets, Schedules, SchedulesApi } from './api.js';
 
-export interface SchedulesApi {
-  schedule(job: JobTarget, data: unknown, options: object): Promise<unknown>;
-}
+export type { SchedulesApi };
+
+const notBuilt = () => Promise.reject(new UnsupportedError('Schedules are not built yet.'));
+const pending = new Proxy({}, { get: () => notBuilt });
 
 export const schedulesPart = (_core: Core): Part<SchedulesApi> => ({
-  api: { schedule: () => Promise.reject(new UnsupportedError('Schedules are not built yet.')) },
+  api: { schedule: notBuilt, schedules: pending as Schedules, presets: pending as Presets },
 });
