@@ -1,9 +1,54 @@
+import { aFunction, refuse } from '../../shared/checks.js';
+import { type Duration, toMilliseconds } from '../../shared/duration.js';
 import type { Core, Part } from '../mill/core.js';
+import { type AlertOptions, Alerts, someAlerts } from './alerts.js';
+import { Pulse } from './pulse.js';
+import type { Stats } from './stats.js';
+import { survey } from './survey.js';
+import { Ticker } from './ticker.js';
 
-export type Stats = object;
-export type Alert = object;
-export type MonitoringOptions = object;
-export const monitoringOptions = {};
-export type MonitoringApi = object;
+export type { Alert, Stats } from './stats.js';
 
-export const monitoringPart = (_core: Core): Part<MonitoringApi> => ({ api: {} });
+export interface MonitoringOptions {
+  /** Called with `stats()` at intervals, as are listeners of the `stats` event. */
+  onStats?: (stats: Stats) => unknown;
+  /** How often `onStats` is called and alerts are checked. Default: `'1s'`. */
+  statsEvery?: Duration;
+  /** Thresholds at which an `alert` event fires. */
+  alerts?: AlertOptions | readonly AlertOptions[];
+}
+
+export const monitoringOptions = {
+  onStats: aFunction,
+  statsEvery(value: unknown, what: string): number {
+    const every = toMilliseconds(value, what);
+    return every >= 1 ? every : refuse(what, '1 ms or more', value);
+  },
+  alerts: someAlerts,
+};
+
+export interface MonitoringApi {
+  /** Counts, rates and latency by queue, with threads, limits and workers. A backlog does not slow it. */
+  stats(): Promise<Stats>;
+}
+
+export function monitoringPart(core: Core): Part<MonitoringApi> {
+  const { settings, events } = core;
+  const alerts = new Alerts(settings.alerts ?? []);
+  const pulse = new Pulse(core, alerts);
+  const stats = () => survey(core, pulse, alerts.firing);
+  const ticker = new Ticker(core, alerts, stats);
+  if (settings.onStats) events.on('stats', settings.onStats);
+
+  return {
+    api: { stats },
+    async start() {
+      ticker.start();
+      await pulse.start();
+    },
+    close() {
+      ticker.close();
+      return pulse.close();
+    },
+  };
+}

@@ -1,0 +1,32 @@
+/** Why a job is where it is. The first four say that it is not waiting. */
+export type Reason =
+  | 'running'
+  | 'completed'
+  | 'dead'
+  | 'cancelled'
+  | 'unknown'
+  | 'delayed'
+  | 'backoff'
+  | 'children'
+  | 'paused'
+  | 'no-worker'
+  | 'limit'
+  | 'concurrency'
+  | 'behind'
+  | 'threads-busy'
+  | 'starting';
+
+/** What `mill.explain` resolves to. */
+export interface Explanation {
+  reason: Reason;
+  /** One sentence, for people. */
+  message: string;
+  /** When this reason ends, in epoch milliseconds, if that is known. */
+  until?: number;
+  /** For `limit`: its name. A queue's own `rate` has none. */
+  limit?: string;
+  /** For `limit`: the key, if it has one. */
+  key?: string;
+  /** For `behind`, `concurrency` and `threads-busy`: the jobs of its queue that go first. */
+  ahead?: number;
+}

@@ -1,0 +1,128 @@
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Alarm, now } from '../../shared/clock.js';
+import { codeOf } from '../../shared/failure.js';
+import type { Connection } from '../connection/connection.js';
+import { Serial } from '../connection/serial.js';
+import type { Core } from '../mill/core.js';
+import type { Alerts } from './alerts.js';
+import { Flow } from './flow.js';
+import { countOf } from './histogram.js';
+import { LoopDelay } from './loop-delay.js';
+import { announce, type Report, withdraw } from './roster.js';
+import type { WorkerStats } from './stats.js';
+import { Timings } from './timings.js';
+
+/** Milliseconds between beats while jobs run, and between those of an idle worker on a store. */
+const BUSY = 2000;
+const IDLE = 5000;
+
+/** A report holds the timings of this many queues at most, the busiest. */
+const REPORTED_QUEUES = 200;
+
+/** Takes this process's own measurements and reports them to its stores. In memory it stops when jobs do. */
+export class Pulse {
+  readonly timings = new Timings(() => this.stir());
+  readonly #loopDelay = new LoopDelay();
+  readonly #flows = new Map<Connection, Flow>();
+  readonly #startedAt = Date.now();
+  readonly #beats = new Serial(() => this.#beat());
+  readonly #alarm = new Alarm(() => void this.#beats.request());
+  #open = false;
+
+  constructor(
+    private readonly core: Core,
+    private readonly alerts: Alerts,
+  ) {
+    core.dispatcher.supervisor.observers.push(this.timings);
+    core.registry.listeners.push(() => this.#open && this.#stores.length > 0 && this.#beats.request());
+  }
+
+  get works(): boolean {
+    return this.core.settings.work !== false;
+  }
+
+  /** The connections on which other processes can see this one. */
+  get #stores(): Connection[] {
+    return this.works ? this.core.connections.filter(({ durable }) => durable) : [];
+  }
+
+  async start(): Promise<void> {
+    this.#open = true;
+    await this.#beats.request();
+  }
+
+  async close(): Promise<void> {
+    if (!this.#open) return;
+    this.#open = false;
+    this.#alarm.clear();
+    this.#loopDelay.rest();
+    // A store that is out of reach must not hold up closing: the report expires by itself.
+    const withdrawn = this.#beats
+      .caughtUp()
+      .then(() => Promise.allSettled(this.#stores.map((store) => withdraw(store, this.core.calls.nodeId))));
+    await Promise.race([withdrawn, sleep(1000, undefined, { ref: false })]);
+  }
+
+  /** Jobs are running. */
+  stir(): void {
+    if (!this.#open) return;
+    this.#loopDelay.sample();
+    this.#alarm.ringBy(now() + BUSY);
+  }
+
+  flowOf(connection: Connection): Flow {
+    const flow = this.#flows.get(connection) ?? new Flow();
+    this.#flows.set(connection, flow);
+    return flow;
+  }
+
+  worker(): WorkerStats {
+    const { calls, dispatcher, registry, settings } = this.core;
+    const { total, busy, replaced } = dispatcher.pool;
+    return {
+      id: calls.nodeId,
+      host: hostname(),
+      pid: process.pid,
+      startedAt: this.#startedAt,
+      seenAt: Date.now(),
+      jobs: [...registry.names.both],
+      queues: settings.work === true ? null : [...(settings.work || [])],
+      running: dispatcher.supervisor.running.size,
+      threads: { total, busy, replaced },
+      eventLoopDelay: this.#loopDelay.read(),
+      memory: process.memoryUsage.rss(),
+    };
+  }
+
+  async #beat(): Promise<void> {
+    if (!this.#open) return;
+    const stores = this.#stores;
+    if (this.timings.stirred || this.core.dispatcher.supervisor.running.size > 0) this.stir();
+    else this.#loopDelay.rest();
+    this.timings.stirred = false;
+    if (stores.length > 0) this.#alarm.ringBy(now() + IDLE);
+    const watched = this.core.connections.filter((each) => !each.durable || stores.includes(each));
+    await Promise.all(
+      watched.map((connection) =>
+        this.#visit(connection).catch((error) => codeOf(error) === 'UNSUPPORTED' || connection.failed(error)),
+      ),
+    );
+  }
+
+  async #visit(connection: Connection): Promise<void> {
+    const flow = this.flowOf(connection);
+    flow.read(await connection.driver.records.count(), now());
+    if (connection.durable) await announce(connection, this.#report(flow), Math.max(connection.lease, 3 * IDLE));
+  }
+
+  #report({ rates }: Flow): Report {
+    const timings = this.timings.recent().sort(([, a], [, b]) => countOf(b.run) - countOf(a.run));
+    return {
+      worker: this.worker(),
+      timings: timings.slice(0, REPORTED_QUEUES),
+      rates,
+      alerts: this.alerts.firing,
+    };
+  }
+}

@@ -1,0 +1,43 @@
+import { codeOf } from '../../shared/failure.js';
+import type { Connection } from '../connection/connection.js';
+import { patiently } from '../connection/persist.js';
+import type { QueueRates } from './flow.js';
+import type { Alert, WorkerStats } from './stats.js';
+import type { QueueTimings } from './timings.js';
+
+/** The version is in the prefix, so that two formats can share a store during a deploy. */
+const PREFIX = 'worker:1:';
+
+/** What a worker tells the other processes of itself, in a cell that expires soon after it dies. */
+export interface Report {
+  worker: WorkerStats;
+  timings: QueueTimings;
+  /** The store's, for a process that has not watched long enough to have its own. */
+  rates: QueueRates | undefined;
+  alerts: Alert[];
+}
+
+/** A broker without `state` has no cells. Its workers then know only of themselves. */
+function unlessUnsupported(error: unknown): undefined {
+  if (codeOf(error) !== 'UNSUPPORTED') throw error;
+}
+
+export async function announce({ driver }: Connection, report: Report, ttl: number): Promise<void> {
+  const value = JSON.stringify(report);
+  await driver.cells.swap([{ key: PREFIX + report.worker.id, value, ttl }]).catch(unlessUnsupported);
+}
+
+export async function withdraw({ driver }: Connection, id: string): Promise<void> {
+  await driver.cells.swap([{ key: PREFIX + id, value: null }]).catch(unlessUnsupported);
+}
+
+/** The reports of a connection's live workers, and the store's time. */
+export async function readRoster({ driver, durable }: Connection): Promise<{ time: number; reports: Report[] }> {
+  const cells = durable
+    ? await patiently(() => driver.cells.read({ prefix: PREFIX })).catch(unlessUnsupported)
+    : undefined;
+  return {
+    time: cells?.now ?? Date.now(),
+    reports: Array.from(cells?.values.values() ?? [], (text) => JSON.parse(text)),
+  };
+}

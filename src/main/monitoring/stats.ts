@@ -1,0 +1,108 @@
+import type { LimitUsage } from './limit-usage.js';
+
+/** Milliseconds, to within about 6%. */
+export interface Percentiles {
+  p50: number;
+  p95: number;
+  p99: number;
+}
+
+/** What is known of one queue, or of all together. */
+export interface Figures {
+  /** Jobs that could run: those that are limited, paused or prefetched too. */
+  waiting: number;
+  /** Jobs that wait for a time, for a retry or for their children. */
+  delayed: number;
+  running: number;
+  /** Dead letters that are held now. */
+  dead: number;
+  /** A running total, which does not fall when records are deleted. So are the next four. */
+  completed: number;
+  cancelled: number;
+  /** Jobs whose error went to a caller of `run` or `map`. */
+  failed: number;
+  /** Jobs that became dead letters. */
+  died: number;
+  added: number;
+  /** Over about ten seconds. */
+  addedPerSecond: number;
+  /** Jobs that completed, failed or died, over about ten seconds. */
+  finishedPerSecond: number;
+  /** Attempts that ended in the last minute, on any live worker. The next three are of these. */
+  attempts: number;
+  /** From 0 to 1. */
+  failureRate: number;
+  /** From when a job could have run until it started. `null` without attempts. */
+  waitTime: Percentiles | null;
+  runTime: Percentiles | null;
+  /** How long the oldest waiting job has waited, in milliseconds. */
+  oldestAge: number;
+  /** Milliseconds to work off the jobs that wait now, at the present pace. `null` if none is finishing. */
+  drainTime: number | null;
+}
+
+export interface QueueStats extends Figures {
+  paused: boolean;
+}
+
+export interface ThreadStats {
+  total: number;
+  busy: number;
+  /** Threads that were ended or crashed since the mill opened. */
+  replaced: number;
+}
+
+/** How late the main thread ran its timers while jobs ran lately, in milliseconds. */
+export interface EventLoopDelay {
+  p50: number;
+  p99: number;
+  max: number;
+}
+
+/** A live process that works jobs. */
+export interface WorkerStats {
+  /** Its jobs know it as `job.nodeId`. */
+  id: string;
+  host: string;
+  pid: number;
+  startedAt: number;
+  /** When it last reported these figures. */
+  seenAt: number;
+  /** The names of the jobs that it can run. */
+  jobs: readonly string[];
+  /** The queues that it works, or `null` for all. */
+  queues: readonly string[] | null;
+  running: number;
+  threads: ThreadStats;
+  eventLoopDelay: EventLoopDelay;
+  /** Its resident memory, in bytes. */
+  memory: number;
+}
+
+export type AlertKind = 'size' | 'oldestAge' | 'failureRate' | 'deadLetters';
+
+/** A queue has passed a threshold in `alerts`, or has come back. */
+export interface Alert {
+  kind: AlertKind;
+  queue: string;
+  state: 'firing' | 'cleared';
+  value: number;
+  threshold: number;
+  /** When it began to fire. */
+  since: number;
+  message: string;
+}
+
+/** What `mill.stats()` resolves to. It is plain JSON, and its times are epoch milliseconds. */
+export interface Stats extends Figures {
+  time: number;
+  queues: Record<string, QueueStats>;
+  /** Of this process. Those of the others are in `workers`. */
+  threads: ThreadStats;
+  /** Of this process. */
+  eventLoopDelay: EventLoopDelay;
+  limits: LimitUsage[];
+  workers: WorkerStats[];
+  /** Those that are firing, here or on a live worker. */
+  alerts: Alert[];
+}

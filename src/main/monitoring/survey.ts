@@ -1,0 +1,66 @@
+import { now } from '../../shared/clock.js';
+import { RESERVED_QUEUES } from '../../shared/job-options.js';
+import type { Connection } from '../connection/connection.js';
+import { patiently } from '../connection/persist.js';
+import type { Core } from '../mill/core.js';
+import { type Evidence, figuresOf, noEvidence } from './figures.js';
+import type { Pulse } from './pulse.js';
+import { readRoster } from './roster.js';
+import type { Alert, Stats } from './stats.js';
+
+async function readStore(connection: Connection, pulse: Pulse, self: string) {
+  await connection.synced();
+  const [counts, { time, reports }] = await Promise.all([
+    patiently(() => connection.driver.records.count()),
+    readRoster(connection),
+    // A process that only adds does not poll, so it has not heard of pauses.
+    connection.durable && !pulse.works && patiently(() => connection.pauses.refresh()),
+  ]);
+  const flow = pulse.flowOf(connection);
+  flow.read(counts, now());
+  const rates = flow.rates ?? reports.find((report) => report.rates)?.rates ?? [];
+  return { counts, time, rates, others: reports.filter(({ worker }) => worker.id !== self) };
+}
+
+/** Puts together what the stores, the other workers and this process know. */
+export async function survey(core: Core, pulse: Pulse, firing: Alert[]): Promise<Stats> {
+  const stores = await Promise.all(core.connections.map((each) => readStore(each, pulse, core.calls.nodeId)));
+  const others = [...new Map(stores.flatMap(({ others }) => others.map((each) => [each.worker.id, each]))).values()];
+  const self = pulse.worker();
+  if (self.running > 0) pulse.stir();
+
+  const all = noEvidence();
+  const queues = new Map(Array.from(core.settings.queues.keys(), (queue) => [queue, noEvidence()]));
+  function note<Kind extends keyof Evidence>(queue: string, kind: Kind, item: Evidence[Kind][number]): void {
+    if (queue.startsWith(RESERVED_QUEUES)) return;
+    const own = queues.get(queue) ?? noEvidence();
+    queues.set(queue, own);
+    for (const evidence of [own, all]) (evidence[kind] as unknown[]).push(item);
+  }
+  for (const { counts, time, rates } of stores) {
+    for (const [queue, each] of counts) {
+      note(queue, 'counts', each);
+      if (each.oldestWaiting) note(queue, 'ages', time - each.oldestWaiting);
+    }
+    for (const [queue, perSecond] of rates) note(queue, 'rates', perSecond);
+  }
+  for (const [queue, timing] of [...pulse.timings.recent(), ...others.flatMap(({ timings }) => timings)])
+    note(queue, 'timings', timing);
+
+  const alerts = [...others.flatMap((report) => report.alerts), ...firing];
+  const paused = (queue: string) => core.connections.some(({ pauses }) => pauses.has(queue));
+  return {
+    time: Date.now(),
+    ...figuresOf(all),
+    queues: Object.fromEntries(
+      [...queues]
+        .sort(([a], [b]) => (a < b ? -1 : 1))
+        .map(([queue, evidence]) => [queue, { ...figuresOf(evidence), paused: paused(queue) }]),
+    ),
+    threads: self.threads,
+    eventLoopDelay: self.eventLoopDelay,
+    limits: [],
+    workers: [...(pulse.works ? [self] : []), ...others.map(({ worker }) => worker)],
+    alerts: [...new Map(alerts.map((each) => [`${each.kind} ${each.threshold} ${each.queue}`, each])).values()],
+  };
+}
