@@ -4,12 +4,9 @@ const say = (colour, label, text) => console.log(`  ${paint(colour, label.padEnd
 
 /** Runs three jobs that go wrong, and reports what the mill did about each. */
 export async function showFailures(mill) {
-  const listeners = [
-    mill.on('retrying', ({ attempts }) =>
-      say('yellow', 'retrying', `attempt ${attempts.length} failed: ${attempts.at(-1).error.message}`),
-    ),
-    mill.on('dead', ({ name, attempts }) => say('red', 'dead', `"${name}" failed ${attempts.length} times`)),
-  ];
+  const stopListening = mill.on('retrying', ({ attempts }) =>
+    say('yellow', 'retrying', `attempt ${attempts.length} failed: ${attempts.at(-1).error.message}`),
+  );
 
   heading('A job that fails once is retried');
   const upload = await mill.add('upload', { file: 'day-1.log.br' });
@@ -27,12 +24,16 @@ export async function showFailures(mill) {
   say('green', 'completed', `the next job returned ${isValid}`);
 
   heading('A job that keeps failing becomes a dead letter');
+  const stopReporting = mill.on('dead', ({ name, attempts }) =>
+    say('red', 'dead', `"${name}" failed ${attempts.length} times`),
+  );
   await mill.add('parse', { json: '{"total": 12' });
   await mill.idle();
   for (const { id, data } of (await mill.deadLetters.list()).jobs) {
-    say('dim', 'kept', `its data, ${data.json}, and its errors`);
+    say('dim', 'kept', `its errors, and its data: ${data.json}`);
     say('dim', 'to retry', `mill.deadLetters.retry('${id}')`);
   }
 
-  for (const remove of listeners) remove();
+  stopListening();
+  stopReporting();
 }

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { availableParallelism } from 'node:os';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { compressLog } from './compress.mjs';
@@ -7,15 +8,10 @@ import { heading, paint, progressBar } from './terminal.mjs';
 /** Does the same CPU work on the main thread and on the mill's threads. */
 export async function showSpeed(mill, files) {
   const days = Array.from({ length: files }, (_, day) => day);
-  const { total: threads } = (await mill.stats()).threads;
-  heading(`Compressing ${files} generated log files`);
+  heading(`Compressing ${files} generated log files, with ${availableParallelism()} cores`);
 
   const inline = await timed('inline', files, compressInline(days));
-  const milled = await timed(
-    threads === 1 ? '1 thread' : `${threads} threads`,
-    files,
-    mill.map('compress', days),
-  );
+  const milled = await timed('on threads', files, mill.map('compress', days));
   assert.deepEqual(milled.results, inline.results);
 
   const kilobytes = (field) => Math.round(milled.results.reduce((sum, file) => sum + file[field], 0) / 1024);

@@ -8,7 +8,7 @@ test('the piped demo shows, in plain lines, the speed-up, a retry, a timeout and
   const { stdout, stderr } = await demo('--files', '4');
 
   expect(stdout).toMatch(/inline +█+ +[\d.]+ s, worst event loop delay \d+ ms/);
-  expect(stdout).toMatch(/threads? +█+ +[\d.]+ s, worst event loop delay \d+ ms/);
+  expect(stdout).toMatch(/on threads +█+ +[\d.]+ s, worst event loop delay \d+ ms/);
   expect(stdout).toMatch(/[\d.]+x the speed, with the same output/);
   expect(stdout).toMatch(/attempt 1 failed: the connection was reset\n +completed +day-1.log.br is stored/);
   expect(stdout).toMatch(/timed out .*"validate".*the next job returned true/s);
