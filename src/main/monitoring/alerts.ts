@@ -36,7 +36,7 @@ const KINDS: Record<AlertKind, { label: string; show(value: number): string; of(
   deadLetters: { label: 'number of dead letters', show: String, of: (queue) => queue.dead },
 };
 
-interface Threshold {
+export interface Threshold {
   kind: AlertKind;
   queue: string | undefined;
   above: number;
@@ -57,8 +57,15 @@ const anAlertShape = shape({
 
 const anAlert: Check<Threshold[]> = (value, what) => {
   const { queue, for: hold = HOLD, ...given } = anAlertShape(value, what);
-  const thresholds = Object.entries(given).map(([kind, above]) => ({ kind: kind as AlertKind, queue, above, hold }));
-  return thresholds.length > 0 ? thresholds : refuse(what, `one or more of ${Object.keys(KINDS).join(', ')}`, value);
+  const thresholds = Object.entries(given).map(([kind, above]) => ({
+    kind: kind as AlertKind,
+    queue,
+    above,
+    hold,
+  }));
+  return thresholds.length > 0
+    ? thresholds
+    : refuse(what, `one or more of ${Object.keys(KINDS).join(', ')}`, value);
 };
 
 export const someAlerts: Check<Threshold[]> = (value, what) =>
@@ -84,7 +91,9 @@ export class Alerts {
   }
 
   get firing(): Alert[] {
-    return [...this.#watches.values()].flatMap((queues) => [...queues.values()].flatMap(({ firing }) => firing ?? []));
+    return [...this.#watches.values()].flatMap((queues) =>
+      [...queues.values()].flatMap(({ firing }) => firing ?? []),
+    );
   }
 
   /** Returns the alerts that fired or cleared. `time` is a reading of `now`. */
@@ -93,7 +102,9 @@ export class Alerts {
     const figures = new Map(Object.entries(queues));
     for (const [threshold, watches] of this.#watches) {
       const { kind, above, hold } = threshold;
-      for (const queue of new Set(threshold.queue ? [threshold.queue] : [...figures.keys(), ...watches.keys()])) {
+      for (const queue of new Set(
+        threshold.queue ? [threshold.queue] : [...figures.keys(), ...watches.keys()],
+      )) {
         const own = figures.get(queue);
         const value = own ? KINDS[kind].of(own) : 0;
         const { firing, turningSince = time } = watches.get(queue) ?? {};
@@ -103,14 +114,21 @@ export class Alerts {
         const alert = fires || turns ? alertOf(threshold, queue, value, fires, firing?.since) : undefined;
         if (alert && turns) changes.push(alert);
         if (!fires && (turns || !turning)) watches.delete(queue);
-        else watches.set(queue, { firing: alert, turningSince: turning && !turns ? turningSince : undefined });
+        else
+          watches.set(queue, { firing: alert, turningSince: turning && !turns ? turningSince : undefined });
       }
     }
     return changes;
   }
 }
 
-function alertOf({ kind, above }: Threshold, queue: string, value: number, fires: boolean, since = Date.now()): Alert {
+function alertOf(
+  { kind, above }: Threshold,
+  queue: string,
+  value: number,
+  fires: boolean,
+  since = Date.now(),
+): Alert {
   const { label, show } = KINDS[kind];
   const is = `${fires ? 'is' : 'is back to'} ${show(value)}`;
   const message = `The ${label} in queue ${JSON.stringify(queue)} ${is}; the threshold is ${show(above)}.`;

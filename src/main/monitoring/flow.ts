@@ -42,7 +42,8 @@ function ratesBetween(from: Reading, to: Reading): QueueRates {
   const seconds = (to.at - from.at) / 1000;
   const rates: QueueRates = [];
   for (const [queue, total] of to.totals) {
-    const rate = (of: keyof InAndOut) => Math.max(total[of] - (from.totals.get(queue)?.[of] ?? 0), 0) / seconds;
+    const rate = (of: keyof InAndOut) =>
+      Math.max(total[of] - (from.totals.get(queue)?.[of] ?? 0), 0) / seconds;
     const perSecond = { added: rate('added'), finished: rate('finished') };
     if (perSecond.added + perSecond.finished > 0) rates.push([queue, perSecond]);
   }

@@ -28,7 +28,7 @@ export class Histogram {
   readonly #counts = new Float64Array(BUCKETS);
 
   record(milliseconds: number): void {
-    float[0] = milliseconds > SHORTEST ? (milliseconds < LONGEST ? milliseconds : LONGEST) : SHORTEST;
+    float[0] = milliseconds > SHORTEST ? Math.min(milliseconds, LONGEST) : SHORTEST;
     (this.#counts[((bits[0] as number) >>> SHIFT) - FIRST] as number)++;
     this.sum += milliseconds;
   }

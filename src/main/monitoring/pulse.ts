@@ -113,7 +113,8 @@ export class Pulse {
   async #visit(connection: Connection): Promise<void> {
     const flow = this.flowOf(connection);
     flow.read(await connection.driver.records.count(), now());
-    if (connection.durable) await announce(connection, this.#report(flow), Math.max(connection.lease, 3 * IDLE));
+    if (connection.durable)
+      await announce(connection, this.#report(flow), Math.max(connection.lease, 3 * IDLE));
   }
 
   #report({ rates }: Flow): Report {

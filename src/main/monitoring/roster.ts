@@ -32,7 +32,10 @@ export async function withdraw({ driver }: Connection, id: string): Promise<void
 }
 
 /** The reports of a connection's live workers, and the store's time. */
-export async function readRoster({ driver, durable }: Connection): Promise<{ time: number; reports: Report[] }> {
+export async function readRoster({
+  driver,
+  durable,
+}: Connection): Promise<{ time: number; reports: Report[] }> {
   const cells = durable
     ? await patiently(() => driver.cells.read({ prefix: PREFIX })).catch(unlessUnsupported)
     : undefined;

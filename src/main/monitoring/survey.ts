@@ -25,7 +25,9 @@ async function readStore(connection: Connection, pulse: Pulse, self: string) {
 /** Puts together what the stores, the other workers and this process know. */
 export async function survey(core: Core, pulse: Pulse, firing: Alert[]): Promise<Stats> {
   const stores = await Promise.all(core.connections.map((each) => readStore(each, pulse, core.calls.nodeId)));
-  const others = [...new Map(stores.flatMap(({ others }) => others.map((each) => [each.worker.id, each]))).values()];
+  const others = [
+    ...new Map(stores.flatMap(({ others }) => others.map((each) => [each.worker.id, each]))).values(),
+  ];
   const self = pulse.worker();
   if (self.running > 0) pulse.stir();
 
@@ -61,6 +63,8 @@ export async function survey(core: Core, pulse: Pulse, firing: Alert[]): Promise
     eventLoopDelay: self.eventLoopDelay,
     limits: [],
     workers: [...(pulse.works ? [self] : []), ...others.map(({ worker }) => worker)],
-    alerts: [...new Map(alerts.map((each) => [`${each.kind} ${each.threshold} ${each.queue}`, each])).values()],
+    alerts: [
+      ...new Map(alerts.map((each) => [`${each.kind} ${each.threshold} ${each.queue}`, each])).values(),
+    ],
   };
 }
