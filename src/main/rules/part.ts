@@ -1,7 +1,78 @@
+import { shape } from '../../shared/checks.js';
+import { AddUncertainError, MillClosedError, StoreError } from '../../shared/errors.js';
+import { toError } from '../../shared/failure.js';
+import type { EmitOptions, Emitted, RuleFailure, RuleName } from '../../shared/rule.js';
+import type { JobHandle } from '../mill/callers.js';
 import type { Core, Part } from '../mill/core.js';
+import { aRuleSource, LoadedRules, type RuleSource } from './loaded-rules.js';
+import { compileList, matching } from './rule.js';
 
-export type RuleOptions = object;
-export const ruleOptions = {};
-export type RulesApi = object;
+export interface RuleOptions {
+  /** The rules that `emit` goes by. */
+  rules?: RuleSource;
+}
 
-export const rulesPart = (_core: Core): Part<RulesApi> => ({ api: {} });
+export const ruleOptions = { rules: aRuleSource };
+
+/** The rules that this mill has loaded. */
+export interface Rules {
+  /** Replaces the rules. If any is invalid it rejects, naming file and line, and the old rules stay. */
+  load(source: RuleSource): Promise<void>;
+  list(): RuleName[];
+  /** Says which rules match an event, and adds nothing. */
+  match(data: unknown, options?: EmitOptions): { matches: RuleName[]; errors: RuleFailure[] };
+}
+
+export interface RulesApi {
+  /** Adds a job for each rule that matches, with the event as its data. */
+  emit(data: unknown, options?: EmitOptions): Promise<Emitted<JobHandle>>;
+  readonly rules: Rules;
+}
+
+/** These are no fault of one rule, and a caller who does not look at `errors` must still hear of them. */
+const isOutage = (error: unknown): boolean =>
+  error instanceof StoreError || error instanceof AddUncertainError || error instanceof MillClosedError;
+
+export function rulesPart(core: Core): Part<RulesApi> {
+  const loaded = new LoadedRules(core);
+  const emitOptions = shape({ rules: (list: unknown) => compileList(list, core) });
+  const rulesFor = (options: unknown) =>
+    options === undefined ? loaded.current : (emitOptions(options, 'The options').rules ?? loaded.current);
+
+  async function emit(data: unknown, options: unknown, fromJob: boolean): Promise<Emitted<JobHandle>> {
+    core.assertOpen(fromJob);
+    const errors: RuleFailure[] = [];
+    const adding = matching(rulesFor(options), data, errors).map(async ({ name, job, options }) => {
+      try {
+        return Object.assign(await core.admission.add(job, data, options, undefined, fromJob), name);
+      } catch (error) {
+        if (isOutage(error)) throw error;
+        errors.push({ ...name, error: toError(error) });
+        return [];
+      }
+    });
+    return { handles: (await Promise.all(adding)).flat(), errors };
+  }
+
+  return {
+    api: {
+      emit: (data, options) => emit(data, options, false),
+      rules: {
+        load: async (source) => loaded.load(aRuleSource(source, 'The argument of rules.load')),
+        list: () => loaded.current.map(({ name }) => name),
+        match(data, options) {
+          const errors: RuleFailure[] = [];
+          return { matches: matching(rulesFor(options), data, errors).map(({ name }) => name), errors };
+        },
+      },
+    },
+    calls: {
+      async emit(_, data: unknown, options: unknown) {
+        const { handles, errors } = await emit(data, options, true);
+        return { handles: handles.map(({ id, rule, job }) => ({ id, rule, job })), errors };
+      },
+    },
+    start: () => loaded.load(core.settings.rules ?? []),
+    stop: () => loaded.stopWatching(),
+  };
+}
