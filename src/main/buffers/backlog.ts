@@ -1,18 +1,27 @@
-/** The oldest items of a buffer, kept from everyone else until they are released. */
-export interface Hold {
-  readonly items: string[];
-  /** Removes the items, or puts them back where they were. Called once. */
-  release(consumed: boolean): Promise<void>;
-}
+import type { Hold } from '../../shared/item-buffer.js';
 
 /** Where one buffer keeps its items, as encoded text. */
 export interface Backlog {
   /** Stores all of the items or none. Calls do not overlap. */
   push(items: string[]): Promise<void>;
-  /** Up to `count` items, or `undefined` if there are none. Calls do not overlap. */
+  /** Up to `count` items, or `undefined` if there are none. The hold is released exactly once. */
   hold(count: number): Promise<Hold | undefined>;
   /** Held items included. */
   size(): Promise<number>;
   /** Called when no other call is under way. */
   close(): Promise<void>;
+}
+
+/** What differs between a buffer in files and one on a connection. */
+export interface Storage {
+  /** Called on first use, and again after it failed. */
+  open(): Promise<Backlog>;
+  /** There can be only one hold at a time. */
+  readonly exclusive: boolean;
+  /** Pushes share a commit up to this size. */
+  readonly commitBytes: number;
+  /** Milliseconds between looks for items that nobody announced. */
+  readonly pollEvery: number;
+  /** Throws if an item cannot be kept here, before it can spoil a commit that others share. */
+  admit?(items: readonly string[]): void;
 }

@@ -1,5 +1,72 @@
+import { setMaxListeners } from 'node:events';
+import { resolve } from 'node:path';
+import { toError } from '../../shared/failure.js';
+import {
+  type BufferAddress,
+  type BufferOptions,
+  type BufferPort,
+  createBuffer,
+  type ItemBuffer,
+  toAddress,
+} from '../../shared/item-buffer.js';
 import type { Core, Part } from '../mill/core.js';
+import { fileStorage, folderNameOf } from './file-storage.js';
+import { bufferCalls } from './job-calls.js';
+import { OpenBuffer, type Taker } from './open-buffer.js';
+import { queueOf, SharedStorage } from './shared-storage.js';
 
-export type BuffersApi = object;
+export interface BuffersApi {
+  /** A FIFO of items: on the connection, where all processes share it, or with `dir` in local files. */
+  buffer<Item = unknown>(name: string, options?: BufferOptions): ItemBuffer<Item>;
+}
 
-export const buffersPart = (_core: Core): Part<BuffersApi> => ({ api: {} });
+export function buffersPart(core: Core): Part<BuffersApi> {
+  /** By folder or by queue. A file buffer stays, since the mill owns it; a shared one only while in use. */
+  const open = new Map<string, OpenBuffer>();
+  const leases = { sweptAt: -Infinity };
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const host: Taker = { isGone: () => closing.signal.aborted, signal: closing.signal };
+
+  function openAt(key: string, address: BufferAddress): OpenBuffer {
+    const storage = address.dir ? fileStorage(key, address) : new SharedStorage(address.name, core, leases);
+    const buffer = new OpenBuffer(storage, (busy) => {
+      if (busy) return core.keepAlive.hold();
+      core.keepAlive.release();
+      if (!address.dir) open.delete(key);
+    });
+    open.set(key, buffer);
+    return buffer;
+  }
+
+  function portTo(address: BufferAddress, fromJob: boolean, job?: Taker): BufferPort {
+    const { name, dir } = address;
+    const key = dir ? resolve(core.settings.base, dir, folderNameOf(name)) : queueOf(name);
+    const buffer = () => {
+      core.assertOpen(fromJob);
+      return open.get(key) ?? openAt(key, address);
+    };
+    return {
+      push: (items) => buffer().push(items),
+      take: (count, wait) => (wait > 0 ? buffer().poll(count, wait, job ?? host) : buffer().take(count, job)),
+      hold: (count) => buffer().hold(count),
+      size: () => buffer().size(),
+    };
+  }
+
+  return {
+    api: { buffer: (name, options) => createBuffer(name, portTo(toAddress(name, options), false)) },
+    calls: bufferCalls(core, (address, job) => portTo(address, true, job)),
+    start() {
+      core.connection().hints.listen((hint) => {
+        if (hint.kind === 'changed') open.get(hint.topic)?.waiters.wakeOne();
+        else if (hint.kind === 'poll') for (const buffer of open.values()) buffer.waiters.wakeOne();
+      });
+    },
+    stop: () => closing.abort(),
+    async close() {
+      const report = (error: unknown) => core.events.report(toError(error));
+      await Promise.all([...open.values()].map((buffer) => buffer.close().catch(report)));
+    },
+  };
+}

@@ -1,1 +1,1 @@
-export type {};
+export type { BufferOptions, ItemBuffer } from '../../shared/item-buffer.js';

@@ -1,5 +1,26 @@
+import { type BufferOptions, createBuffer, type ItemBuffer, toAddress } from '../item-buffer.js';
 import type { Link } from './link.js';
 
-export type JobBuffer = unknown;
+export type JobBuffer = <Item = unknown>(name: string, options?: BufferOptions) => ItemBuffer<Item>;
 
-export const bufferFor = (_link: Link): JobBuffer => undefined;
+/** A hold on its way to a job. The main thread keeps the rest of it, under the number. */
+export interface Loan {
+  readonly number: number;
+  readonly items: string[];
+}
+
+export const bufferFor =
+  (link: Link): JobBuffer =>
+  (name, options) => {
+    const address = toAddress(name, options);
+    return createBuffer(name, {
+      push: (items) => link.owe(link.call('pushItems', address, items)),
+      take: (count, wait) => link.call('takeItems', address, count, wait),
+      size: () => link.call('countItems', address),
+      async hold(count) {
+        const loan = await link.call<Loan | undefined>('borrowItems', address, count);
+        if (!loan) return undefined;
+        return { items: loan.items, release: (consumed) => link.call('returnItems', loan.number, consumed) };
+      },
+    });
+  };

@@ -1,6 +1,8 @@
+import { existsSync } from 'node:fs';
 import { copyFile, type FileHandle, mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import type { Backlog, Hold } from '../backlog.js';
+import type { Hold } from '../../../shared/item-buffer.js';
+import type { Backlog } from '../backlog.js';
 import { BufferDamagedError } from '../errors.js';
 import { syncFolder } from './durable-file.js';
 import { own } from './owner.js';
@@ -152,9 +154,10 @@ export class FileBacklog implements Backlog {
   async #skipTo(number: number): Promise<BufferDamagedError> {
     const lost = number - this.#start;
     const segment = this.#segments.findLast(({ first }) => first <= this.#start);
-    if (segment) await copyFile(segment.path, `${segment.path}.damaged`);
+    const copy = segment && existsSync(segment.path) && `${segment.path}.damaged`;
+    if (copy) await copyFile(segment.path, copy);
     await this.#advance(lost, []);
-    const evidence = segment ? `See the copy kept in ${segment.path}.damaged.` : 'A segment file is missing.';
+    const evidence = copy ? `See the copy kept in ${copy}.` : 'A segment file is missing.';
     return this.#damage(`At least ${lost} of its items could not be read. ${evidence}`);
   }
 

@@ -129,16 +129,24 @@ export class SegmentReader {
   /** The window from `offset` on: at least `length` bytes, if the file has them. */
   async #from(offset: number, length: number): Promise<Buffer> {
     if (offset < this.#windowStart || offset + length > this.#windowStart + this.#window.length) {
-      const bytes = Buffer.allocUnsafe(
-        Math.min(Math.max(length, this.windowSize), this.segment.size - offset),
-      );
-      const file = await open(this.segment.path, 'r');
-      const { bytesRead } = await file.read(bytes, 0, bytes.length, offset).finally(() => file.close());
-      // The file was cut short behind our back.
+      const left = Math.max(this.segment.size - offset, 0);
+      const bytes = Buffer.allocUnsafe(Math.min(Math.max(length, this.windowSize), left));
+      const bytesRead = await readInto(bytes, this.segment.path, offset);
+      // The file was cut short or deleted behind our back.
       if (bytesRead < bytes.length) this.segment.size = offset + bytesRead;
       this.#window = bytes.subarray(0, bytesRead);
       this.#windowStart = offset;
     }
     return this.#window.subarray(offset - this.#windowStart);
+  }
+}
+
+async function readInto(bytes: Buffer, path: string, offset: number): Promise<number> {
+  try {
+    const file = await open(path, 'r');
+    return (await file.read(bytes, 0, bytes.length, offset).finally(() => file.close())).bytesRead;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return 0;
+    throw error;
   }
 }

@@ -1,0 +1,23 @@
+import { createHash } from 'node:crypto';
+import type { BufferOptions } from '../../shared/item-buffer.js';
+import type { Storage } from './backlog.js';
+import { FileBacklog } from './file/file-backlog.js';
+
+const MB = 2 ** 20;
+
+/** A name is its own folder if every file system can hold it and tell it from others. Else a hash does that. */
+export function folderNameOf(name: string): string {
+  if (/^[a-z0-9][a-z0-9_-]{0,63}$/.test(name)) return name;
+  const legible = name.replace(/[^\w-]/g, '_').slice(0, 40);
+  return `${legible}~${createHash('sha256').update(name).digest('hex').slice(0, 16)}`;
+}
+
+export function fileStorage(folder: string, { memory = MB, segmentSize = 5 * MB }: BufferOptions): Storage {
+  return {
+    open: () => FileBacklog.open({ folder, memory, segmentSize }),
+    exclusive: true,
+    // Records are read back whole: into a window of half the memory, and from there into items.
+    commitBytes: Math.min(memory / 2, segmentSize),
+    pollEvery: Infinity,
+  };
+}

@@ -1,0 +1,75 @@
+import { JobCancelledError } from '../../shared/errors.js';
+import { toError } from '../../shared/failure.js';
+import type { BufferAddress, BufferPort, Hold } from '../../shared/item-buffer.js';
+import type { Loan } from '../../shared/job/buffer.js';
+import type { Attempt } from '../dispatch/attempt.js';
+import type { Core } from '../mill/core.js';
+import type { JobCall } from '../mill/job-calls.js';
+import type { Taker } from './open-buffer.js';
+
+/** How soon a job's end is noticed. Looking costs jobs that use no buffer nothing, as a hook would. */
+const LOOK_EVERY = 25;
+
+/** Calls `then` once `ended` is true. Returns a function that stops looking. */
+function when(ended: () => boolean, then: () => void): () => void {
+  const timer = setInterval(() => {
+    if (!ended()) return;
+    clearInterval(timer);
+    then();
+  }, LOOK_EVERY).unref();
+  return () => clearInterval(timer);
+}
+
+/** What `job.buffer` calls. A job can be ended at any moment, and must not take items with it. */
+export function bufferCalls(
+  core: Core,
+  portTo: (address: BufferAddress, job?: Taker) => BufferPort,
+): Record<string, JobCall> {
+  const loans = new Map<number, Hold['release']>();
+  let lastLoan = 0;
+
+  function giveBack(number: number, consumed: boolean): Promise<void> {
+    const release = loans.get(number);
+    loans.delete(number);
+    return release ? release(consumed) : Promise.reject(tooLate());
+  }
+
+  return {
+    pushItems: (_, address: BufferAddress, items: string[]) => portTo(address).push(items),
+    countItems: (_, address: BufferAddress) => portTo(address).size(),
+
+    async takeItems(from: Attempt | undefined, address: BufferAddress, count: number, wait: number) {
+      if (!from) throw tooLate();
+      const isGone = () => from.phase === 'over';
+      const gone = new AbortController();
+      const stopLooking = when(isGone, () => gone.abort());
+      return portTo(address, { isGone, signal: gone.signal }).take(count, wait).finally(stopLooking);
+    },
+
+    async borrowItems(
+      from: Attempt | undefined,
+      address: BufferAddress,
+      count: number,
+    ): Promise<Loan | undefined> {
+      if (!from) throw tooLate();
+      const hold = await portTo(address).hold(count);
+      if (!hold) return undefined;
+      const number = ++lastLoan;
+      // An attempt keeps its lane until its code has stopped, and until then it may still finish with them.
+      const stopLooking = when(
+        () => !from.lane,
+        () => giveBack(number, false).catch((error) => core.events.report(toError(error))),
+      );
+      loans.set(number, (consumed) => {
+        stopLooking();
+        return hold.release(consumed);
+      });
+      return { number, items: hold.items };
+    },
+
+    returnItems: (_, number: number, consumed: boolean) => giveBack(number, consumed),
+  };
+}
+
+const tooLate = () =>
+  new JobCancelledError('A job that has ended can push to a buffer, but not remove items.');

@@ -1,0 +1,157 @@
+import { now } from '../../shared/clock.js';
+import { MillClosedError } from '../../shared/errors.js';
+import type { Hold } from '../../shared/item-buffer.js';
+import type { Backlog, Storage } from './backlog.js';
+import { GroupCommit } from './group-commit.js';
+import { Waiters } from './waiters.js';
+
+/** How long closing waits for a `consume`, before its items are put back. */
+const CLOSING_GRACE = 5000;
+
+/** Whoever waits for items. Once it is gone, none are removed for it. */
+export interface Taker {
+  isGone(): boolean;
+  /** Aborts soon after it has gone. */
+  readonly signal: AbortSignal;
+}
+
+/** One buffer as this process uses it: the order of calls, waiting and closing, wherever the items are. */
+export class OpenBuffer {
+  readonly waiters = new Waiters();
+  readonly #commits: GroupCommit;
+  readonly #calls = new Set<Promise<unknown>>();
+  readonly #holds = new Set<Hold>();
+  #backlog: Promise<Backlog> | undefined;
+  /** In exclusive storage: resolves when the last reader so far has had its turn. */
+  #lastTurn: Promise<void> | undefined;
+  #consumers = 0;
+  #closing = false;
+
+  /** `onBusy` hears when the first call begins, and when the last has ended. */
+  constructor(
+    private readonly storage: Storage,
+    private readonly onBusy: (busy: boolean) => void,
+  ) {
+    this.#commits = new GroupCommit(storage.commitBytes, async (items) => {
+      await (await this.#open()).push(items);
+      this.waiters.wakeOne();
+    });
+  }
+
+  push(items: string[]): Promise<void> {
+    if (items.length === 0) return Promise.resolve();
+    this.storage.admit?.(items);
+    return this.#track(this.#commits.push(items));
+  }
+
+  take(count: number, taker?: Taker): Promise<string[]> {
+    return this.#track(this.#take(count, taker));
+  }
+
+  poll(count: number, timeout: number, taker: Taker): Promise<string[]> {
+    return this.#track(this.#poll(count, now() + timeout, taker));
+  }
+
+  hold(count: number): Promise<Hold | undefined> {
+    return new Promise((resolve, reject) => void this.#track(this.#lend(count, resolve).catch(reject)));
+  }
+
+  size(): Promise<number> {
+    return this.#track(this.#open().then((backlog) => backlog.size()));
+  }
+
+  async close(): Promise<void> {
+    this.#closing = true;
+    const impatience = setTimeout(() => {
+      for (const hold of this.#holds) hold.release(false).catch(() => {});
+    }, CLOSING_GRACE);
+    while (this.#calls.size > 0) await Promise.allSettled(this.#calls);
+    clearTimeout(impatience);
+    await (await this.#backlog)?.close();
+  }
+
+  async #take(count: number, taker?: Taker): Promise<string[]> {
+    const endTurn = await this.#turn();
+    try {
+      const hold = await (await this.#open()).hold(count);
+      const wanted = !taker?.isGone();
+      await hold?.release(wanted);
+      // There may be more, for the next poll in line.
+      if (hold) this.waiters.wakeOne();
+      return hold && wanted ? hold.items : [];
+    } finally {
+      endTurn?.();
+    }
+  }
+
+  async #poll(count: number, deadline: number, taker: Taker): Promise<string[]> {
+    for (;;) {
+      const { news } = this.waiters;
+      // Waiting for a turn behind a `consume` could outlast the timeout.
+      const items = this.storage.exclusive && this.#consumers > 0 ? [] : await this.#take(count, taker);
+      if (items.length > 0) return items;
+      const missedNews = news !== this.waiters.news;
+      if (taker.isGone() || now() >= deadline) return [];
+      if (!missedNews)
+        await this.waiters.sleep(Math.min(deadline, now() + this.storage.pollEvery), taker.signal);
+    }
+  }
+
+  /** Hands a hold to `borrower`, and resolves when it has been released. */
+  async #lend(count: number, borrower: (hold: Hold | undefined) => void): Promise<void> {
+    this.#consumers++;
+    const endTurn = await this.#turn();
+    try {
+      const held = this.#closing ? undefined : await (await this.#open()).hold(count);
+      if (!held) return borrower(undefined);
+      await new Promise((released) => {
+        const hold: Hold = {
+          items: held.items,
+          release: async (consumed) => {
+            if (!this.#holds.delete(hold))
+              throw new MillClosedError('The mill closed, and put the items back.');
+            await held.release(consumed).finally(() => released(undefined));
+          },
+        };
+        this.#holds.add(hold);
+        borrower(hold);
+      });
+    } finally {
+      this.#consumers--;
+      endTurn?.();
+      this.waiters.wakeOne();
+    }
+  }
+
+  /** Resolves, once earlier readers are done, to a function that lets the next one in. */
+  async #turn(): Promise<(() => void) | undefined> {
+    if (!this.storage.exclusive) return undefined;
+    const earlier = this.#lastTurn;
+    let end: (() => void) | undefined;
+    this.#lastTurn = new Promise((resolve) => {
+      end = resolve;
+    });
+    await earlier;
+    return end;
+  }
+
+  #open(): Promise<Backlog> {
+    this.#backlog ??= this.storage.open().catch((error) => {
+      this.#backlog = undefined;
+      throw error;
+    });
+    return this.#backlog;
+  }
+
+  #track<T>(call: Promise<T>): Promise<T> {
+    // A promise of the caller's own, so that a failure which it ignores still counts as unhandled.
+    if (this.#calls.has(call)) return call.then();
+    if (this.#calls.add(call).size === 1) this.onBusy(true);
+    const ended = () => {
+      this.#calls.delete(call);
+      if (this.#calls.size === 0) this.onBusy(false);
+    };
+    call.then(ended, ended);
+    return call.then();
+  }
+}

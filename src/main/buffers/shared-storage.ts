@@ -1,0 +1,127 @@
+import { now } from '../../shared/clock.js';
+import { asText } from '../../shared/codec/decode.js';
+import { InvalidDataError, StoreError } from '../../shared/errors.js';
+import type { Hold } from '../../shared/item-buffer.js';
+import { RESERVED_QUEUES } from '../../shared/job-options.js';
+import type { Connection } from '../connection/connection.js';
+import { encodeHints } from '../connection/hints.js';
+import { patiently } from '../connection/persist.js';
+import type { Settlement } from '../drivers/driver.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+import type { Core } from '../mill/core.js';
+import { JobRow } from '../mill/job-row.js';
+import type { Backlog, Storage } from './backlog.js';
+
+/** The name of the jobs that are a buffer's items. */
+const ITEM = `${RESERVED_QUEUES}item`;
+const NO_CAPS = new Map<string, number>();
+const LARGEST_CLAIM = 2 ** 31 - 1;
+
+/** A shared buffer's queue, which is also the topic of its hints. */
+export const queueOf = (name: string): string => `${RESERVED_QUEUES}buffer:${name}`;
+
+/** A buffer as a reserved queue: an item is a job, and a hold is a lease. */
+export class SharedStorage implements Storage, Backlog {
+  readonly exclusive = false;
+  readonly commitBytes = 2 ** 20;
+  readonly pollEvery: number;
+  readonly #queue: string;
+  readonly #connection: Connection;
+
+  /** `leases` is shared by the mill's buffers, and says when the store last took back those that ran out. */
+  constructor(
+    private readonly name: string,
+    private readonly core: Core,
+    private readonly leases: { sweptAt: number },
+  ) {
+    this.#queue = queueOf(name);
+    this.#connection = core.connection();
+    this.pollEvery = this.#connection.driver.traits.pollEvery;
+  }
+
+  async open(): Promise<Backlog> {
+    return this;
+  }
+
+  admit(items: readonly string[]): void {
+    const { maxBytes, label } = this.#connection.driver.traits;
+    if (items.some((item) => item.length * 3 > maxBytes && Buffer.byteLength(item) > maxBytes)) {
+      throw new InvalidDataError(
+        `Buffer "${this.name}" got an item over the ${maxBytes} bytes that ${label} takes.`,
+      );
+    }
+  }
+
+  async push(items: string[]): Promise<void> {
+    const { driver, hints } = this.#connection;
+    const jobs = items.map((item) => new JobRow(ITEM, this.#queue, 0, item, '', undefined));
+    const hint = encodeHints([{ kind: 'changed', topic: this.#queue }], hints.nodeId);
+    await patiently(() => driver.add(jobs, { hint }));
+  }
+
+  async hold(wanted: number): Promise<Hold | undefined> {
+    const { driver, lease, durable } = this.#connection;
+    // A mill that works no jobs does not poll, and then nothing else would free a dead consumer's items.
+    if (durable && now() - this.leases.sweptAt > Math.min(1000, lease / 4)) {
+      this.leases.sweptAt = now();
+      await patiently(() => driver.poll());
+    }
+    const count = Math.min(wanted, LARGEST_CLAIM);
+    const jobs = await patiently(() =>
+      driver.claim({ queue: this.#queue, names: [ITEM], count, caps: NO_CAPS, lease }),
+    );
+    if (jobs.length === 0) return undefined;
+    const stopRenewing = durable ? this.#keepRenewing(jobs) : undefined;
+    return {
+      items: jobs.map(({ data }) => asText(data)),
+      release: (consumed) => this.#release(jobs, consumed).finally(stopRenewing),
+    };
+  }
+
+  async size(): Promise<number> {
+    const counts = (await patiently(() => this.#connection.driver.records.count())).get(this.#queue);
+    return counts ? counts.waiting + counts.claimed : 0;
+  }
+
+  async close(): Promise<void> {}
+
+  #keepRenewing(jobs: StoredJob[]): () => void {
+    const connection = this.#connection;
+    let held = true;
+    const timer = setTimeout(async () => {
+      const reports = jobs.map((job) => ({ job, startedAt: 0, trail: undefined }));
+      await connection.driver.extend(reports, connection.lease).catch((error) => connection.failed(error));
+      if (held) timer.refresh();
+    }, connection.lease / 4).unref();
+    return () => {
+      held = false;
+      clearTimeout(timer);
+    };
+  }
+
+  async #release(jobs: StoredJob[], consumed: boolean): Promise<void> {
+    const { driver, hints } = this.#connection;
+    const finishedAt = consumed ? Date.now() : 0;
+    const settlements = jobs.map(
+      (job): Settlement => ({
+        job,
+        state: consumed ? 'completed' : 'waiting',
+        discard: consumed,
+        finishedAt,
+        startedAt: 0,
+        delay: 0,
+        attempts: 0,
+        group: '',
+        result: '',
+        error: '',
+        trail: '',
+      }),
+    );
+    const { length: lost } = await patiently(() => driver.settle(settlements, []));
+    if (!consumed) hints.send([{ kind: 'changed', topic: this.#queue }]);
+    else if (lost > 0) {
+      const message = `Buffer "${this.name}" lost its lease on ${lost} of its items, so they may be delivered twice.`;
+      this.core.events.report(new StoreError(message, { transient: false }));
+    }
+  }
+}
