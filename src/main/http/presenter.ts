@@ -1,0 +1,89 @@
+import { isError } from '../../shared/failure.js';
+import type { JobPage, JobRecord } from '../../shared/record.js';
+import { JsonWriter, REDACTED } from './json.js';
+import type { JobSummary, Json, WireError, WireJob, WirePage } from './wire.js';
+
+/**
+ * What to hide of data, results, logs and the fields of errors: the fields with these names at any depth,
+ * `true` for all, or a function that returns what to show in place of each value.
+ */
+export type Redact =
+  | boolean
+  | readonly string[]
+  | ((value: unknown, of: { job: string; part: 'data' | 'result' | 'log' | 'error' }) => unknown);
+
+/** Characters for each value: in a list, on a job's own page, and for each log line and attempt there. */
+const IN_LIST = 500;
+const ON_PAGE = 100_000;
+const IN_TRAIL = 8000;
+
+/** The one way in which jobs' values leave for the outside: redacted, bounded, and as JSON. */
+export class Presenter {
+  readonly #hidden: ReadonlySet<string>;
+
+  constructor(private readonly redact: Redact = false) {
+    this.#hidden = new Set(typeof redact === 'object' ? redact.map((field) => field.toLowerCase()) : []);
+  }
+
+  page({ jobs, cursor }: JobPage): WirePage {
+    return { jobs: jobs.map((job) => this.summary(job)), cursor };
+  }
+
+  summary(job: JobRecord, room = IN_LIST): JobSummary {
+    const { attempts, logs: _, data, result, error, ...plain } = job;
+    const writer = new JsonWriter(this.#hidden);
+    return {
+      ...plain,
+      data: this.value(data, job.name, 'data', room, writer),
+      result: this.value(result, job.name, 'result', room, writer),
+      error: error && this.error(error, job.name, room, writer),
+      startedAt: attempts.at(-1)?.startedAt,
+      attemptCount: attempts.length,
+      clipped: writer.clipped,
+    };
+  }
+
+  /** With `full`, nothing is cut short. */
+  job(job: JobRecord, full = false): WireJob {
+    const summary = this.summary(job, full ? Infinity : ON_PAGE);
+    const room = full ? Infinity : IN_TRAIL;
+    const writer = new JsonWriter(this.#hidden);
+    return {
+      ...summary,
+      attempts: job.attempts.map((each) => ({
+        ...each,
+        error: each.error && this.error(each.error, job.name, room, writer),
+      })),
+      logs: job.logs.map((line) => ({
+        ...line,
+        values: line.values.map((value) => this.value(value, job.name, 'log', room, writer) ?? null),
+      })),
+      clipped: summary.clipped || writer.clipped,
+    };
+  }
+
+  /** A schedule or a preset. */
+  stored<Stored extends { job: string; data: unknown }>(stored: Stored, full = false) {
+    return { ...stored, data: this.value(stored.data, stored.job, 'data', full ? Infinity : IN_TRAIL) };
+  }
+
+  value(
+    value: unknown,
+    job: string,
+    part: 'data' | 'result' | 'log',
+    room = Infinity,
+    writer = new JsonWriter(this.#hidden),
+  ): Json | undefined {
+    if (value === undefined) return undefined;
+    if (this.redact === true) return REDACTED;
+    return writer.value(typeof this.redact === 'function' ? this.redact(value, { job, part }) : value, room);
+  }
+
+  error(error: Error, job: string, room = IN_LIST, writer = new JsonWriter(this.#hidden)): WireError {
+    const shown = typeof this.redact === 'function' ? this.redact(error, { job, part: 'error' }) : error;
+    if (!isError(shown)) return { name: error.name, message: typeof shown === 'string' ? shown : REDACTED };
+    const whole = writer.error(shown, room);
+    const { name, message, stack, code } = whole;
+    return this.redact === true ? { name, message, stack, code } : whole;
+  }
+}
