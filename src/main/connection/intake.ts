@@ -30,6 +30,11 @@ export class Intake {
     );
   }
 
+  /** In memory, only a full queue can refuse a job. */
+  get takesAll(): boolean {
+    return !this.connection.durable && !this.connection.inline && !this.#backpressure.applies;
+  }
+
   get busy(): boolean {
     return this.#serial.busy || this.#backpressure.hasWaiting;
   }

@@ -7,7 +7,7 @@ import type { StoredOptions } from '../dispatch/policy.js';
 import { groupOf } from '../limits/part.js';
 import { aBatchCall, aCall, type CheckedCall } from './call-checks.js';
 import type { JobHandle } from './callers.js';
-import { Add, handleFor, Run, ranInline, type SingleCall } from './calls.js';
+import { Add, handleFor, Run, ranInline, type SingleCall, SureAdd } from './calls.js';
 import type { Core } from './core.js';
 import { JobRow } from './job-row.js';
 import { type Plan, planFor } from './plan.js';
@@ -60,29 +60,34 @@ export class Admission {
   }
 
   run(job: JobTarget, data: unknown, options: unknown): Promise<unknown> {
-    return new Promise((resolve, reject) => {
+    return new Promise((resolve) => {
       this.core.assertOpen();
       const call = options === undefined ? NO_OPTIONS : aCall(options, OPTIONS);
       if (call.tx)
         refuse('"tx" in the options of run', 'left out, since run would wait for its own commit', 'tx');
       const plan = this.plan(job, call, AWAITED);
-      this.submit(plan, data, new Run(plan, resolve, reject));
+      this.submit(plan, data, new Run(plan, resolve));
     });
   }
 
   /** With `fromJob` it is accepted while the mill is closing. */
-  add(
+  async add(
     job: JobTarget,
     data: unknown,
     options: unknown,
     extra = NOTHING_EXTRA,
     fromJob = false,
   ): Promise<JobHandle> {
-    return new Promise((resolve, reject) => {
-      this.core.assertOpen(fromJob);
-      const plan = this.plan(job, options === undefined ? NO_OPTIONS : aCall(options, OPTIONS), extra);
-      this.submit(plan, data, new Add(plan, resolve, reject));
-    });
+    this.core.assertOpen(fromJob);
+    const plan = this.plan(job, options === undefined ? NO_OPTIONS : aCall(options, OPTIONS), extra);
+    const row = this.#row(plan, data);
+    if (row instanceof Promise || !SureAdd.suits(plan)) return this.#addUnsure(plan, row);
+    plan.connection.intake.submit(new SureAdd(row));
+    return handleFor(row, plan, true);
+  }
+
+  #addUnsure(plan: Plan, row: JobRow | Promise<JobRow>): Promise<JobHandle> {
+    return new Promise((resolve, reject) => this.#submitRow(plan, row, new Add(plan, resolve, reject)));
   }
 
   async addMany(
@@ -116,7 +121,10 @@ export class Admission {
 
   /** Sends one job on its way. `call` is given the job, and then hears what became of it. */
   submit(plan: Plan, data: unknown, call: SingleCall): void {
-    const row = this.#row(plan, data);
+    this.#submitRow(plan, this.#row(plan, data), call);
+  }
+
+  #submitRow(plan: Plan, row: JobRow | Promise<JobRow>, call: SingleCall): void {
     if (row instanceof Promise)
       row.then((late) => this.#send(plan, late, call)).catch((error) => call.refused(error));
     else this.#send(plan, row, call);
@@ -160,12 +168,10 @@ export class Admission {
     const payload = snapshot(data, 'data', name, connection.durable, call.transfer);
     const oversize = typeof payload === 'string' && connection.oversize(name, 'data', payload);
     if (oversize) throw oversize;
-    const row = new JobRow(name, plan.queue, plan.priority, payload, plan.options, call.id);
+    const row = new JobRow(name, plan.queue, plan.priority, plan.delay, payload, plan.options, call.id);
     row.group = group;
     row.key = call.key ?? '';
     row.rerun = call.onDuplicate === 'rerun';
-    row.delay = plan.delay;
-    if (plan.delay > 0) row.state = 'delayed';
     return row;
   }
 }

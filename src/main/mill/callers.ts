@@ -1,6 +1,7 @@
 import { now } from '../../shared/clock.js';
 import { decode } from '../../shared/codec/decode.js';
 import type { Payload } from '../../shared/codec/payload.js';
+import { isError } from '../../shared/failure.js';
 import { idFromSerial } from '../../shared/job-id.js';
 import type { Connection } from '../connection/connection.js';
 import type { Waiter } from '../connection/results.js';
@@ -30,46 +31,58 @@ export abstract class JobWaiter implements Waiter {
   abstract finish(error: Error | undefined, result: Payload): boolean;
 }
 
+export type Resolve = (result: unknown) => void;
+
+/** A promise's `resolve` can reject it too, and a million waiting jobs then keep a million functions fewer. */
+function settle(resolve: Resolve, outcome: Error | Payload): void {
+  resolve(isError(outcome) ? Promise.reject(outcome) : decode(outcome));
+}
+
 /** Settles a promise with a job's outcome. */
 export class Caller extends JobWaiter {
-  constructor(
-    private readonly resolve: (result: unknown) => void,
-    protected readonly reject: (error: Error) => void,
-  ) {
+  constructor(private readonly resolve: Resolve) {
     super();
   }
 
   finish(error: Error | undefined, result: Payload): boolean {
-    if (error) this.reject(error);
-    else this.resolve(decode(result));
+    settle(this.resolve, error ?? result);
     return true;
   }
 }
 
 export const resultOf = (job: JobIdentity, connection: Connection): Promise<unknown> =>
-  new Promise((resolve, reject) => connection.results.watch(new Caller(resolve, reject).identify(job), true));
+  new Promise((resolve) => connection.results.watch(new Caller(resolve).identify(job), true));
 
 /** Keeps a job's outcome for its handle, which may ask long after the record is gone. */
 class KeptOutcome extends JobWaiter {
-  #outcome: Error | Payload | undefined = undefined;
-  #failed = false;
+  /** The outcome until it is asked for, or the promise's `resolve` until the outcome comes. */
+  #half: Error | Payload | Resolve | undefined = undefined;
   #promise: Promise<unknown> | undefined = undefined;
-  #caller: Caller | undefined = undefined;
+
+  get asked(): boolean {
+    return this.#promise !== undefined;
+  }
 
   finish(error: Error | undefined, result: Payload): boolean {
-    this.#outcome = error ?? result;
-    this.#failed = error !== undefined;
-    return this.#caller?.finish(error, result) ?? false;
+    const half = this.#half;
+    this.#half = this.asked ? undefined : (error ?? result);
+    if (typeof half === 'function') settle(half, error ?? result);
+    return this.asked;
   }
 
   get promise(): Promise<unknown> {
-    this.#promise ??= new Promise((resolve, reject) => {
-      if (this.#outcome === undefined) this.#caller = new Caller(resolve, reject);
-      else if (this.#failed) reject(this.#outcome);
-      else resolve(decode(this.#outcome as Payload));
+    this.#promise ??= new Promise((resolve) => {
+      const half = this.#half;
+      this.#half = half === undefined ? resolve : undefined;
+      if (half !== undefined && typeof half !== 'function') settle(resolve, half);
     });
     return this.#promise;
   }
+}
+
+/** The outcome of a job whose transaction may still be open. */
+class UncommittedOutcome extends KeptOutcome {
+  readonly expectedBy = now() + COMMIT_PATIENCE;
 }
 
 /** A job that was added. */
@@ -84,17 +97,12 @@ export interface JobHandle<Result = unknown> {
 export class Handle implements JobHandle {
   readonly #outcome: KeptOutcome;
   readonly #connection: Connection;
-  #watching: boolean;
-  readonly #inTransaction: boolean;
 
   /** `isNew` is false for a duplicate, which may have finished already. */
   constructor(job: JobIdentity, connection: Connection, isNew: boolean, inTransaction: boolean) {
-    this.#outcome = new KeptOutcome().identify(job);
+    this.#outcome = (inTransaction ? new UncommittedOutcome() : new KeptOutcome()).identify(job);
     this.#connection = connection;
-    this.#inTransaction = inTransaction;
-    // Watching a store costs polls, so there it begins only when the result is asked for.
-    this.#watching = !connection.durable;
-    if (this.#watching) connection.results.watch(this.#outcome, !isNew);
+    if (!connection.durable) connection.results.watch(this.#outcome, !isNew);
   }
 
   get id(): string {
@@ -102,11 +110,8 @@ export class Handle implements JobHandle {
   }
 
   result(): Promise<unknown> {
-    if (!this.#watching) {
-      this.#watching = true;
-      const expectedBy = this.#inTransaction ? now() + COMMIT_PATIENCE : 0;
-      this.#connection.results.watch(Object.assign(this.#outcome, { expectedBy }), true);
-    }
+    // Watching a store costs polls, so there it begins only when the result is asked for.
+    if (this.#connection.durable && !this.#outcome.asked) this.#connection.results.watch(this.#outcome, true);
     return this.#outcome.promise;
   }
 

@@ -1,6 +1,6 @@
 import type { Call } from '../connection/call.js';
 import type { JobIdentity } from '../drivers/stored-job.js';
-import { Caller, Handle, type JobHandle } from './callers.js';
+import { Caller, Handle, type JobHandle, type Resolve } from './callers.js';
 import type { JobRow } from './job-row.js';
 import type { Plan } from './plan.js';
 import { cancelOnAbort } from './signals.js';
@@ -36,10 +36,9 @@ export class Run extends Caller implements SingleCall {
 
   constructor(
     private readonly plan: Plan,
-    resolve: (result: unknown) => void,
-    reject: (error: Error) => void,
+    resolve: Resolve,
   ) {
-    super(resolve, reject);
+    super(resolve);
   }
 
   accepted(existing: string | undefined): void {
@@ -51,7 +50,22 @@ export class Run extends Caller implements SingleCall {
   }
 
   refused(error: Error): void {
-    this.reject(error);
+    this.finish(error, '');
+  }
+}
+
+/** An add that the store can neither refuse nor find a duplicate of, so that its caller need not wait. */
+export class SureAdd implements Call {
+  constructor(readonly jobs: JobRow) {}
+
+  static suits({ call, connection }: Plan): boolean {
+    return call.key === undefined && call.id === undefined && connection.intake.takesAll;
+  }
+
+  accepted(): void {}
+
+  refused(error: Error): void {
+    throw error;
   }
 }
 

@@ -29,7 +29,7 @@ class Item extends Run {
     plan: Plan,
     private readonly mapping: Mapping,
   ) {
-    super(plan, ignore, (error) => this.finish(error, ''));
+    super(plan, ignore);
   }
 
   get withdrawn(): boolean {
