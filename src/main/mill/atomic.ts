@@ -1,9 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../../shared/clock.js';
 import { decode } from '../../shared/codec/decode.js';
 import { type JobTarget, nameOf } from '../../shared/definition.js';
+import type { CheckedJobOptions } from '../../shared/job-options.js';
+import { DEFAULT_QUEUE } from '../../shared/lane/protocol.js';
+import { validate } from '../../shared/schema.js';
+import { snapshot } from '../../shared/snapshot.js';
 import { HEARTBEAT, RENEWAL } from '../connection/leases.js';
+import { policyOf, type StoredOptions } from '../dispatch/policy.js';
 import type { StoredJob } from '../drivers/stored-job.js';
+import { aCall } from './call-checks.js';
 import type { JobHandle } from './callers.js';
+import { Add } from './calls.js';
 import type { Core, Part } from './core.js';
 import { readPage } from './listing.js';
 
@@ -13,7 +21,7 @@ export interface AtomicApi {
   start<Input, Result>(job: JobTarget<Input, Result>, data?: NoInfer<Input>): Promise<JobHandle<Result>>;
   /** 1 while a run is waiting or under way, and otherwise 0. */
   count(job: JobTarget): Promise<number>;
-  /** Cancels the run, which turns `job.isRunning()` false. Resolves to whether there was one. */
+  /** Cancels the run, which turns `job.isRunning()` false. Resolves, once it is over, to whether there was one. */
   stop(job: JobTarget): Promise<boolean>;
   /** Stops the run and starts another, with the same data unless you give new. */
   restart<Input, Result>(job: JobTarget<Input, Result>, data?: NoInfer<Input>): Promise<JobHandle<Result>>;
@@ -22,42 +30,118 @@ export interface AtomicApi {
 /** The `key` of the runs that `start` adds. */
 export const ATOMIC_KEY = 'threadmill:atomic';
 
-export function atomicPart(core: Core): Part<AtomicApi> {
-  async function start(job: JobTarget, data: unknown): Promise<JobHandle> {
-    const timeout = core.admission.definitionFor(job)?.timeout ?? Infinity;
-    return core.admission.add(
-      job,
-      data,
-      { key: ATOMIC_KEY, onDuplicate: 'rerun', timeout },
-      { resident: true },
+/** A job on the main thread cannot be ended. `stop` waits this long beyond its grace for it to return. */
+const PATIENCE = 5000;
+
+/** Names the one run of a job that may be under way, and says how it is added. */
+interface Atomic {
+  readonly job: JobTarget;
+  readonly key: string;
+  readonly options?: CheckedJobOptions;
+  readonly extra?: StoredOptions;
+}
+
+/** Starts and stops runs. Calls take effect in the order they were made, also if nobody awaits them. */
+export class AtomicRuns {
+  /** The last call that has to wait, or be waited for, by run. */
+  readonly #turns = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly core: Core) {}
+
+  async start(atomic: Atomic, data: unknown): Promise<JobHandle> {
+    const add = () => this.#add(atomic, data, false);
+    return this.#turns.has(turnOf(atomic)) ? this.#inTurn(atomic, add) : add();
+  }
+
+  stop(atomic: Atomic): Promise<boolean> {
+    return this.#inTurn(atomic, async () => this.#stop(await this.find(atomic)));
+  }
+
+  /** With `keepData`, the new run has the data of the old. */
+  restart(atomic: Atomic, data: unknown, keepData = false): Promise<JobHandle> {
+    return this.#inTurn(atomic, async () => {
+      const run = await this.find(atomic);
+      const kept = keepData ? run : undefined;
+      // New data that is refused must not cost the run that is under way.
+      if (!kept) await this.#checkData(nameOf(atomic.job), data);
+      await this.#stop(run);
+      if (!kept) return this.#add(atomic, data, false);
+      return this.#add(atomic, decode(kept.data), policyOf(kept.options, {}).validated === true);
+    });
+  }
+
+  async find({ job, key }: Atomic): Promise<StoredJob | undefined> {
+    return (await readPage(this.core.connection(), { name: nameOf(job), key, limit: 1 })).jobs[0];
+  }
+
+  async #checkData(name: string, data: unknown): Promise<void> {
+    const schema = this.core.admission.definitionFor(name)?.input;
+    snapshot(
+      schema ? await validate(schema, data, name) : data,
+      'data',
+      name,
+      this.core.connection().durable,
     );
   }
 
-  async function runOf(job: JobTarget): Promise<StoredJob | undefined> {
-    core.admission.definitionFor(job);
-    return (await readPage(core.connection(), { name: nameOf(job), key: ATOMIC_KEY, limit: 1 })).jobs[0];
+  /** Data that is `validated` is the schema's output, which the schema need not accept again. */
+  #add({ job, key, options, extra }: Atomic, data: unknown, validated: boolean): Promise<JobHandle> {
+    const { admission, settings } = this.core;
+    return new Promise((resolve, reject) => {
+      this.core.assertOpen();
+      const definition = admission.definitionFor(job);
+      const queue = options?.queue ?? definition?.queue ?? settings.defaults.queue ?? DEFAULT_QUEUE;
+      const timeout =
+        options?.timeout ?? definition?.timeout ?? settings.queues.get(queue)?.timeout ?? Infinity;
+      const call = aCall({ ...options, key, onDuplicate: 'rerun', timeout }, 'The options of start');
+      const plan = admission.plan(job, call, { ...extra, resident: true });
+      const unchecked = validated &&
+        definition && { ...plan, definition: { ...definition, input: undefined } };
+      admission.submit(unchecked || plan, data, new Add(plan, resolve, reject));
+    });
   }
 
-  async function stop(run: StoredJob | undefined): Promise<boolean> {
+  /** Resolves when the run is over, so that one started after it does not overlap it. */
+  async #stop(run: StoredJob | undefined): Promise<boolean> {
     if (!run) return false;
-    const { cancellations, supervisor } = core.connection();
-    const elsewhere = (run.state === 'claimed' || run.state === 'running') && !supervisor.held.get(run);
-    const stopped = (await cancellations.cancel([run.id])).length > 0;
-    // The other process hears of it by its next renewal at the latest. A start before then would overlap.
-    if (stopped && elsewhere) await sleep(RENEWAL + 2 * HEARTBEAT);
-    return stopped;
+    const { cancellations, supervisor, durable } = this.core.connection();
+    const leased = run.state === 'claimed' || run.state === 'running';
+    const own = supervisor.held.get(run);
+    if ((await cancellations.cancel([run.id])).length === 0) return false;
+    const { grace } = own?.policy ?? policyOf(run.options, {});
+    // Another process hears of it by its next renewal at the latest.
+    if (durable && leased && !own) await sleep(RENEWAL + 2 * HEARTBEAT + grace);
+    for (const until = now() + grace + PATIENCE; own?.lane && now() < until; ) await sleep(5);
+    return true;
   }
+
+  async #inTurn<Answer>(atomic: Atomic, call: () => Promise<Answer>): Promise<Answer> {
+    const turn = turnOf(atomic);
+    const answer = (this.#turns.get(turn) ?? Promise.resolve()).then(call, call);
+    this.#turns.set(turn, answer);
+    try {
+      return await answer;
+    } finally {
+      if (this.#turns.get(turn) === answer) this.#turns.delete(turn);
+    }
+  }
+}
+
+const turnOf = ({ job, key }: Atomic): string => `${nameOf(job)}\0${key}`;
+
+export function atomicPart(core: Core): Part<AtomicApi> {
+  const runs = new AtomicRuns(core);
+  const atomicOf = (job: JobTarget): Atomic => {
+    core.admission.definitionFor(job);
+    return { job, key: ATOMIC_KEY };
+  };
 
   // The core works with unknown results. A job's own type holds because it alone makes its result.
   const api = {
-    start,
-    count: async (job: JobTarget) => ((await runOf(job)) ? 1 : 0),
-    stop: async (job: JobTarget) => stop(await runOf(job)),
-    async restart(job: JobTarget, data: unknown) {
-      const run = await runOf(job);
-      await stop(run);
-      return start(job, data === undefined && run ? decode(run.data) : data);
-    },
+    start: async (job: JobTarget, data: unknown) => runs.start(atomicOf(job), data),
+    count: async (job: JobTarget) => ((await runs.find(atomicOf(job))) ? 1 : 0),
+    stop: async (job: JobTarget) => runs.stop(atomicOf(job)),
+    restart: async (job: JobTarget, data: unknown) => runs.restart(atomicOf(job), data, data === undefined),
   } as AtomicApi;
   return { api };
 }

@@ -1,12 +1,130 @@
-import { UnsupportedError } from '../../shared/errors.js';
+import { aName } from '../../shared/checks.js';
+import { decode } from '../../shared/codec/decode.js';
+import { type JobTarget, nameOf } from '../../shared/definition.js';
+import { InvalidOptionError, UnsupportedError } from '../../shared/errors.js';
+import { aSchedule } from '../../shared/schedule-spec.js';
+import { validate } from '../../shared/schema.js';
 import type { Core, Part } from '../mill/core.js';
-import type { Presets, Schedules, SchedulesApi } from './api.js';
+import type { Schedule, Schedules, SchedulesApi } from './api.js';
+import { Book, type Change, type Edited } from './book.js';
+import { Declarations, declaredIn } from './declarations.js';
+import { type Entry, startingAt, type Terms, toSchedule, toTerms, withTerms } from './entry.js';
+import { createPresets } from './presets.js';
+import { addRun } from './tick.js';
+import { Ticker } from './ticker.js';
 
 export type { SchedulesApi };
 
-const notBuilt = () => Promise.reject(new UnsupportedError('Schedules are not built yet.'));
-const pending = new Proxy({}, { get: () => notBuilt });
+const anId = (id: unknown): string => aName(id, "A schedule's id");
 
-export const schedulesPart = (_core: Core): Part<SchedulesApi> => ({
-  api: { schedule: notBuilt, schedules: pending as Schedules, presets: pending as Presets },
-});
+export function schedulesPart(core: Core): Part<SchedulesApi> {
+  const connection = core.connection();
+  const book = new Book(connection);
+  const declarations = new Declarations(core.registry, (terms) => {
+    if (ticker.active) set(terms).catch((error) => core.events.report(error));
+  });
+  const ticker = new Ticker(core, book, declarations);
+  /** The terms of this mill's calls that gave no id, by job. */
+  const unnamed = new Map<string, string>();
+  core.registry.listeners.push(() => ticker.reload());
+
+  async function edit(id: string, change: Change): Promise<Edited> {
+    core.assertOpen(true);
+    const edited = await book.edit(id, change, true);
+    ticker.note(id, edited);
+    return edited;
+  }
+
+  const checkData = ({ job, data }: Terms): unknown => {
+    const schema = core.admission.definitionFor(job)?.input;
+    return schema && validate(schema, decode(data), job);
+  };
+
+  async function set(terms: Terms): Promise<Edited> {
+    const checking = checkData(terms);
+    // Otherwise the edit takes its turn at once, and calls that nobody awaited land in order.
+    if (checking instanceof Promise) await checking;
+    return edit(terms.id, (stored, now) => withTerms(stored, terms, now));
+  }
+
+  async function schedule(job: JobTarget, data: unknown, options: unknown): Promise<Schedule> {
+    core.assertOpen();
+    const given = aSchedule(options, 'The options of schedule');
+    const terms = toTerms(nameOf(job), { ...given, data }, false);
+    if (connection.inline) {
+      throw new UnsupportedError(
+        `Job "${terms.job}" got a schedule, but sync runs jobs at once. Use memory.`,
+      );
+    }
+    declarations.refuseChange(terms.id);
+    const text = given.id === undefined ? JSON.stringify(terms) : undefined;
+    const earlier = unnamed.get(terms.id);
+    if (text && earlier && text !== earlier) {
+      throw new InvalidOptionError(
+        `Job "${terms.job}" has a schedule already. Give this one an "id" of its own, or id: '${terms.id}' to replace that one.`,
+      );
+    }
+    if (text) unnamed.set(terms.id, text);
+    try {
+      return toSchedule((await set(terms)).after as Entry);
+    } catch (error) {
+      if (text && !earlier) unnamed.delete(terms.id);
+      throw error;
+    }
+  }
+
+  function current(id: string, stored: Entry | undefined, now: number): Entry | undefined {
+    const entry = declarations.view(id, stored, now);
+    return entry && !declarations.hasEnded(entry, now) ? entry : undefined;
+  }
+
+  /** One schedule or all, with those that are declared here and not stored yet. */
+  async function find(id?: string): Promise<Entry[]> {
+    await Promise.all([connection.synced(), book.flushed()]);
+    const { now, entries } = await book.read(id);
+    const ids = id === undefined ? new Set([...entries.keys(), ...declarations.all.keys()]) : [id];
+    return [...ids].sort().flatMap((each) => current(each, entries.get(each)?.(), now) ?? []);
+  }
+
+  async function setPaused(id: string, paused: boolean): Promise<boolean> {
+    const { after, now } = await edit(anId(id), (stored, now) => {
+      const entry = current(id, stored, now);
+      if (!entry || entry.paused === paused) return stored;
+      return paused || entry.nextAt > now
+        ? { ...entry, paused }
+        : { ...startingAt(now, entry.terms, entry), paused };
+    });
+    return current(id, after, now) !== undefined;
+  }
+
+  const schedules: Schedules = {
+    list: async () => (await find()).map(toSchedule),
+    get: async (id) => (await find(anId(id))).map(toSchedule)[0],
+    pause: (id) => setPaused(id, true),
+    resume: (id) => setPaused(id, false),
+    async remove(id) {
+      declarations.refuseChange(anId(id));
+      unnamed.delete(id);
+      const { before, now } = await edit(id, (stored, now) => {
+        if (stored?.terms.declared && current(id, stored, now)) throw declaredIn(stored.terms);
+        return undefined;
+      });
+      return current(id, before, now) !== undefined;
+    },
+    async runNow(id) {
+      core.assertOpen();
+      const [entry] = await find(anId(id));
+      return entry && addRun(core, entry.terms, Date.now());
+    },
+  };
+
+  return {
+    api: { schedule, schedules, presets: createPresets(core) },
+    async start() {
+      if (connection.inline || (connection.durable && core.settings.work === false)) return;
+      await Promise.all([...declarations.all.values()].map(set));
+      await ticker.start();
+    },
+    stop: () => ticker.stop(),
+  };
+}

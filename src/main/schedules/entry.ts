@@ -1,0 +1,74 @@
+import { decode } from '../../shared/codec/decode.js';
+import type { CheckedJobOptions } from '../../shared/job-options.js';
+import { aShortName, type CheckedSchedule } from '../../shared/schedule-spec.js';
+import type { Schedule } from './api.js';
+import { dataText } from './stored.js';
+import { checkTiming, nextTick, sameTiming, type Timing } from './timing.js';
+
+/** What the user asked for. */
+export interface Terms extends Timing {
+  readonly job: string;
+  readonly data: string;
+  readonly missed: Schedule['missed'];
+  readonly overlap: Schedule['overlap'];
+  readonly options: CheckedJobOptions;
+  readonly declared: boolean;
+}
+
+/** A schedule as its cell holds it: its terms, and how far it has got. */
+export interface Entry {
+  readonly terms: Terms;
+  readonly paused: boolean;
+  /** When `nextAt` was set. */
+  readonly since: number;
+  /** The first tick that has not been dealt with. It is stored, so a tick in a clock change is not lost. */
+  readonly nextAt: number;
+  readonly lastAt?: number;
+  /** It is making up for missed ticks, one run at a time. */
+  readonly behind?: boolean;
+}
+
+export function toTerms(job: string, given: CheckedSchedule, declared: boolean): Terms {
+  const { id, cron, every, timezone = 'UTC', missed = 'one', overlap = 'skip', data, ...options } = given;
+  const timing = { id: id ?? aShortName(job, 'The name of a scheduled job'), cron, every, timezone };
+  checkTiming(timing);
+  return { ...timing, job, data: dataText(data, job), missed, overlap, options, declared };
+}
+
+/** Forgets the ticks up to a time. */
+export const startingAt = (time: number, terms: Terms, before?: Entry): Entry => ({
+  terms,
+  paused: before?.paused ?? false,
+  since: time,
+  nextAt: nextTick(terms, time),
+  lastAt: before?.lastAt,
+});
+
+/** With the same timing a schedule keeps its place, so a program may set it again each time it starts. */
+export const withTerms = (entry: Entry | undefined, terms: Terms, time: number): Entry =>
+  entry && sameTiming(entry.terms, terms) ? { ...entry, terms } : startingAt(time, terms, entry);
+
+/** A cron does not repeat ticks when the clock goes back, unless by so much that the clock was plainly wrong. */
+const CLOCK_CORRECTION = 3 * 3_600_000;
+
+/** Keeps a schedule from waiting for a time that the clock has jumped back from. */
+export function onThisClock(entry: Entry, now: number): Entry {
+  const { terms, since, nextAt } = entry;
+  if (since - now <= (terms.every ? 1000 : CLOCK_CORRECTION)) return entry;
+  // In step with the old ticks, the new ones would have their ids and pass for duplicates.
+  const inStep = terms.every && (nextAt - now) % terms.every === 0;
+  return startingAt(inStep ? now + 1 : now, terms, entry);
+}
+
+export function toSchedule({ terms, paused, nextAt, lastAt }: Entry): Schedule {
+  return {
+    ...terms,
+    cron: terms.cron,
+    every: terms.every,
+    data: decode(terms.data),
+    options: structuredClone(terms.options),
+    paused,
+    nextAt: paused ? undefined : nextAt,
+    lastAt,
+  };
+}

@@ -1,0 +1,147 @@
+import { aBoolean, aName, anObject, check, isObject, refuse, shape, suggest } from '../../shared/checks.js';
+import { decode } from '../../shared/codec/decode.js';
+import { type JobTarget, nameOf } from '../../shared/definition.js';
+import { InvalidOptionError, UnknownJobError } from '../../shared/errors.js';
+import { type CheckedJobOptions, jobOptions } from '../../shared/job-options.js';
+import { aShortName } from '../../shared/schedule-spec.js';
+import { patiently } from '../connection/persist.js';
+import { AtomicRuns } from '../mill/atomic.js';
+import type { Core } from '../mill/core.js';
+import type { Preset, Presets } from './api.js';
+import { countRuns, listRuns, markOf } from './preset-runs.js';
+import { dataText, fromCell, toCell } from './stored.js';
+
+const PREFIX = 'preset:';
+
+/** A preset as its cell holds it. */
+type Stored = Omit<Preset, 'data' | 'options'> & { data: string; options: CheckedJobOptions };
+
+const aPresetSpec = shape({
+  job: (value: unknown) => nameOf(value as JobTarget),
+  data: (value: unknown) => value,
+  options: shape(jobOptions),
+  description: check(
+    'text of up to 2,000 characters',
+    (value): value is string => typeof value === 'string' && value.length <= 2000,
+  ),
+  enabled: aBoolean,
+});
+
+const keyOf = (name: unknown): string => PREFIX + aShortName(name, "A preset's name");
+
+const toPreset = (stored: Stored): Preset => ({
+  ...stored,
+  description: stored.description,
+  data: decode(stored.data),
+});
+
+const isPlain = (value: unknown): value is object =>
+  isObject(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value));
+
+function dataFor(preset: Stored, given: unknown): unknown {
+  const usual = decode(preset.data);
+  if (given === undefined) return usual;
+  return isPlain(usual) && isPlain(given) ? { ...usual, ...given } : given;
+}
+
+const atomicOf = ({ name, job, options }: Stored) => ({
+  job,
+  key: `threadmill:${PREFIX}${name}`,
+  options,
+  extra: markOf(name),
+});
+
+/** Stored variants of jobs, a cell for each. */
+export function createPresets(core: Core): Presets {
+  const atomic = new AtomicRuns(core);
+  const { cells } = core.connection().driver;
+
+  async function read(which: string[] | { prefix: string }): Promise<Map<string, string>> {
+    core.assertOpen(true);
+    return (await patiently(() => cells.read(which))).values;
+  }
+
+  async function find(which: string[] | { prefix: string }): Promise<Stored[]> {
+    const found = [...(await read(which))].sort(([a], [b]) => (a < b ? -1 : 1));
+    return found.map(([key, text]) => fromCell<Stored>(key, text));
+  }
+
+  async function edit<After extends Stored | undefined>(name: string, change: (before?: Stored) => After) {
+    const key = keyOf(name);
+    for (;;) {
+      const expect = (await read([key])).get(key) ?? null;
+      const before = expect === null ? undefined : fromCell<Stored>(key, expect);
+      const after = change(before);
+      const value = after ? toCell(after) : null;
+      if (value === expect || (await patiently(() => cells.swap([{ key, expect, value }]))))
+        return { before, after };
+    }
+  }
+
+  async function known(name: string): Promise<Stored> {
+    const [preset] = await find([keyOf(name)]);
+    if (preset) return preset;
+    const names = (await find({ prefix: PREFIX })).map((each) => each.name);
+    throw new UnknownJobError(`Unknown preset "${name}". ${suggest(name, names)}`);
+  }
+
+  async function enabled(name: string): Promise<Stored> {
+    const preset = await known(name);
+    if (preset.enabled) return preset;
+    throw new InvalidOptionError(`Preset "${name}" is disabled. Enable it to add runs.`);
+  }
+
+  const setEnabled = async (name: string, to: boolean): Promise<boolean> =>
+    (await edit(name, (preset) => preset && { ...preset, enabled: to })).after !== undefined;
+
+  return {
+    async set(name, spec) {
+      const given = aPresetSpec(spec, `Preset "${aName(name, "A preset's name")}"`);
+      const job = given.job ?? refuse(`"job" in preset "${name}"`, 'a definition or a name', undefined);
+      core.admission.definitionFor(job);
+      const { options = {}, description } = given;
+      const fields = { name, job, data: dataText(given.data, job), options, description };
+      const { before, after } = await edit(name, (old) => ({
+        ...fields,
+        enabled: given.enabled ?? old?.enabled ?? true,
+      }));
+      // A run is found by its job's name, so nothing could stop this one later.
+      if (before && before.job !== job) await atomic.stop(atomicOf(before));
+      return toPreset(after);
+    },
+    get: async (name) => (await find([keyOf(name)])).map(toPreset)[0],
+    list: async () => (await find({ prefix: PREFIX })).map(toPreset),
+    count: async () => (await read({ prefix: PREFIX })).size,
+    async remove(name) {
+      const { before } = await edit(name, () => undefined);
+      if (before) await atomic.stop(atomicOf(before));
+      return before !== undefined;
+    },
+    enable: (name) => setEnabled(name, true),
+    disable: (name) => setEnabled(name, false),
+    async add(name, data, options = {}) {
+      const given = Object.entries(anObject(options, 'The options of the call'));
+      const call = Object.fromEntries(given.filter(([, value]) => value !== undefined));
+      if (call.connection) refuse('"connection" in the run of a preset', 'left out', call.connection);
+      const preset = await enabled(name);
+      return core.admission.add(
+        preset.job,
+        dataFor(preset, data),
+        { ...preset.options, ...call },
+        markOf(name),
+      );
+    },
+    async start(name, data) {
+      const preset = await enabled(name);
+      return atomic.start(atomicOf(preset), dataFor(preset, data));
+    },
+    stop: async (name) => atomic.stop(atomicOf(await known(name))),
+    async restart(name, data) {
+      const preset = await enabled(name);
+      return atomic.restart(atomicOf(preset), dataFor(preset, data));
+    },
+    countRuns: async (name) =>
+      countRuns(core, name === undefined ? await find({ prefix: PREFIX }) : [await known(name)]),
+    listRuns: async (name, filter = {}) => listRuns(core, await known(name), filter),
+  };
+}

@@ -1,0 +1,152 @@
+import { Alarm, now as elapsed } from '../../shared/clock.js';
+import type { Connection } from '../connection/connection.js';
+import type { Hint } from '../connection/hints.js';
+import { Serial } from '../connection/serial.js';
+import type { Core } from '../mill/core.js';
+import { Agenda } from './agenda.js';
+import { type Book, type Edited, PREFIX } from './book.js';
+import type { Declarations } from './declarations.js';
+import type { Entry } from './entry.js';
+import { tick } from './tick.js';
+import { nextTick } from './timing.js';
+
+/** How often one cell is read, to learn of a change whose hint was lost and of a clock that has jumped. */
+const LOOK_EVERY = 1000;
+
+/** A smaller difference between the store's clock and ours may be only the time that a read took. */
+const CLOCK_JUMP = 500;
+
+const RETRY_AFTER = 1000;
+
+/** Visits each schedule that this process runs when its tick is due. There is no leader: all processes do. */
+export class Ticker {
+  readonly #connection: Connection;
+  readonly #agenda = new Agenda((id) => void this.#visit(id));
+  readonly #looks = new Serial(() => this.#look());
+  readonly #lookAlarm = new Alarm(() => void this.#looks.request());
+  /** The schedules that keep the process alive. */
+  readonly #live = new Set<string>();
+  #startedAt: number | undefined;
+  #edition: string | undefined;
+  #stale = false;
+  #clockOffset: number | undefined;
+
+  constructor(
+    private readonly core: Core,
+    private readonly book: Book,
+    private readonly declarations: Declarations,
+  ) {
+    this.#connection = core.connection();
+  }
+
+  get active(): boolean {
+    return this.#startedAt !== undefined;
+  }
+
+  /**
+   * Resolves when overdue ticks are dealt with. That must come before old records are trimmed: one of them
+   * may be the only sign that a process added a tick's run just before it died.
+   */
+  async start(): Promise<void> {
+    this.#startedAt = elapsed();
+    for (const id of this.declarations.all.keys()) this.#agenda.set(id, 0);
+    if (this.#connection.durable) {
+      this.#connection.hints.listen((hint) => this.#follow(hint));
+      await this.#looks.request();
+    }
+    this.#agenda.ring();
+    await this.book.flushed();
+  }
+
+  async stop(): Promise<void> {
+    this.#startedAt = undefined;
+    this.#agenda.clear();
+    this.#lookAlarm.clear();
+    await Promise.all([this.#looks.caughtUp(), this.book.flushed()]);
+  }
+
+  /** Reads every schedule again, because this process knows more jobs than it did. */
+  reload(): void {
+    if (!this.active || !this.#connection.durable) return;
+    this.#stale = true;
+    void this.#looks.request();
+  }
+
+  /** Takes note of a schedule as an edit has left it. */
+  note(id: string, { after, now }: Edited): void {
+    if (!this.active) return;
+    const wait = this.#waitFor(this.declarations.view(id, after, now), now);
+    this.#agenda.set(id, wait);
+    if (wait === Infinity) {
+      if (this.#live.delete(id)) this.core.keepAlive.release();
+    } else if (!this.#live.has(id)) {
+      this.#live.add(id);
+      this.core.keepAlive.hold();
+      this.#clockOffset ??= now - elapsed();
+      this.#lookAlarm.ringBy(elapsed() + LOOK_EVERY);
+    }
+  }
+
+  /** Adds a schedule's runs if any are due, and plans the next visit. */
+  async #visit(id: string): Promise<void> {
+    const advance = (stored: Entry | undefined, now: number) => {
+      const entry = this.declarations.view(id, stored, now);
+      if (!entry || this.#startedAt === undefined || !this.declarations.runs(entry)) return stored;
+      return tick(this.core, entry, now, elapsed() - this.#startedAt);
+    };
+    try {
+      this.note(id, await this.book.edit(id, advance, false));
+    } catch (error) {
+      this.#connection.failed(error);
+      if (this.active) this.#agenda.set(id, RETRY_AFTER);
+    }
+  }
+
+  #waitFor(entry: Entry | undefined, now: number): number {
+    if (!entry || entry.paused || !this.declarations.runs(entry)) return Infinity;
+    if (entry.nextAt > now) return entry.nextAt - now;
+    // It waits for a run to end, or for a rival. The longer it has waited, the less often it looks.
+    return Math.min(Math.max((now - entry.since) / 4, 5), RETRY_AFTER, nextTick(entry.terms, now) - now);
+  }
+
+  #follow(hint: Hint): void {
+    if (!this.active || hint.kind !== 'changed' || !hint.topic.startsWith(PREFIX)) return;
+    void this.#visit(hint.topic.slice(PREFIX.length));
+  }
+
+  async #look(): Promise<void> {
+    if (!this.active) return;
+    const { durable } = this.#connection;
+    try {
+      const { now, edition } = await this.book.edition();
+      const offset = now - elapsed();
+      const jumped = Math.abs(offset - (this.#clockOffset ?? offset)) > CLOCK_JUMP;
+      this.#clockOffset = offset;
+      if (jumped && this.active) for (const id of this.#live) this.#agenda.set(id, 0);
+      const stale = this.#stale || jumped || edition !== this.#edition;
+      this.#stale = false;
+      this.#edition = edition;
+      if (durable && stale && edition !== undefined) await this.#load();
+    } catch (error) {
+      this.#stale = true;
+      this.#connection.failed(error);
+    }
+    if (this.active && (durable || this.#live.size > 0)) this.#lookAlarm.ringBy(elapsed() + LOOK_EVERY);
+  }
+
+  /** What it reads may be older than an edit made meanwhile, so it only ever brings a visit forward. */
+  async #load(): Promise<void> {
+    const { now, entries } = await this.book.read();
+    if (!this.active) return;
+    for (const [id, parse] of entries) {
+      try {
+        const stored = parse();
+        const entry = this.declarations.view(id, stored, now);
+        if (!entry || entry.paused || !this.declarations.runs(entry)) continue;
+        this.#agenda.bringForward(id, stored.since > now ? 0 : entry.nextAt - now);
+      } catch (error) {
+        this.#connection.failed(error);
+      }
+    }
+  }
+}

@@ -1,0 +1,84 @@
+import type { CallArguments, CallOptions } from '../call-options.js';
+import { type JobTarget, nameOf } from '../definition.js';
+import { InvalidOptionError, MillClosedError, UnsupportedError } from '../errors.js';
+import { OPEN_MILLS } from '../open-mills.js';
+import { RUNNING_CLASSES } from './class-definition.js';
+
+/** A job that was dispatched. Inside a job there is only its `id` to use. */
+export interface Dispatched<Result = unknown> {
+  readonly id: string;
+  result(): Promise<Result>;
+  cancel(): Promise<boolean>;
+}
+
+/** A mill, or the context of a running job. */
+export interface DispatchTarget {
+  add(job: never, ...args: never): Promise<{ id: string }>;
+}
+
+/** The settings of a call of `dispatch`. Each step makes a new one, so none leaks into another call. */
+export class Dispatch<Data = unknown, Result = unknown> {
+  constructor(
+    private readonly job: JobTarget<Data, Result>,
+    private readonly options: CallOptions = {},
+    private readonly target?: DispatchTarget,
+  ) {}
+
+  /** Says where it goes: to a mill, or through a running job. */
+  on(target: DispatchTarget): Dispatch<Data, Result> {
+    return new Dispatch(this.job, this.options, target);
+  }
+
+  /** Picks one of the mill's `connections`. */
+  onConnection(connection: string): Dispatch<Data, Result> {
+    return new Dispatch(this.job, { ...this.options, connection }, this.target);
+  }
+
+  /** Picks the queue. */
+  onQueue(queue: string): Dispatch<Data, Result> {
+    return new Dispatch(this.job, { ...this.options, queue }, this.target);
+  }
+
+  /** Adds the job. */
+  async dispatch(...[data, options]: CallArguments<Data>): Promise<Dispatched<Result>> {
+    const name = nameOf(this.job);
+    const addTo = async (target: object): Promise<Dispatched<Result>> => {
+      const { add } = target as { add(...args: unknown[]): Promise<{ id: string }> };
+      const added = await add.call(target, this.job, data, { ...this.options, ...options });
+      return 'result' in added ? (added as Dispatched<Result>) : insideJob(name, added.id);
+    };
+    if (this.target) return addTo(this.target);
+    const [running] = RUNNING_CLASSES;
+    const [mill = running, another] = OPEN_MILLS;
+    if (!mill || another) throw noOneMill(name);
+    try {
+      return await addTo(mill);
+    } catch (error) {
+      // A mill that is closing still takes what its running jobs add.
+      if (running && running !== mill && (error as MillClosedError).code === 'MILL_CLOSED')
+        return addTo(running);
+      throw error;
+    }
+  }
+}
+
+function insideJob<Result>(name: string, id: string): Dispatched<Result> {
+  const refuse = () =>
+    Promise.reject(
+      new UnsupportedError(
+        `A job cannot wait for job "${name}", or cancel it: that could deadlock a full pool. Join with "onDone".`,
+      ),
+    );
+  return { id, result: refuse, cancel: refuse };
+}
+
+function noOneMill(name: string): Error {
+  const how = 'with .on(mill), or inside a job with .on(job)';
+  return OPEN_MILLS.size > 1
+    ? new InvalidOptionError(
+        `Job "${name}" was dispatched while ${OPEN_MILLS.size} mills are open. Pick one ${how}.`,
+      )
+    : new MillClosedError(
+        `Job "${name}" was dispatched, but no mill is open here. Call createMill, or say where it goes ${how}.`,
+      );
+}
