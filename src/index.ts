@@ -1,3 +1,4 @@
+export * from './main/buffers/errors.js';
 export type * from './main/buffers/public.js';
 export type { Driver } from './main/drivers/driver.js';
 export type * from './main/limits/public.js';

@@ -1,3 +1,6 @@
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { runInNewContext } from 'node:vm';
 import { isObject } from './checks.js';
@@ -15,17 +18,32 @@ async function enableTypeScript(): Promise<void> {
 
 /** Imports a user's file, TypeScript or JavaScript. A fault in it is reported with its file and line. */
 export async function importFile(path: string): Promise<Record<string, unknown>> {
-  if (/\.[cm]?tsx?$/i.test(path)) {
+  const isTypeScript = /\.[cm]?tsx?$/i.test(path);
+  if (isTypeScript) {
     typeScript ??= enableTypeScript();
     await typeScript;
   }
   try {
+    // CommonJS that reaches Node 20 through an import hook cannot require an ES module, such as this package.
+    if (isTypeScript && isCommonJs(path)) return asNamespace(createRequire(path)(path));
     return await import(pathToFileURL(path).href);
   } catch (thrown) {
     const cause = toError(thrown);
     throw new InvalidOptionError(`Cannot load ${path}: ${cause.message}${placeOf(cause)}`, { cause });
   }
 }
+
+function isCommonJs(path: string): boolean {
+  if (/\.[cm]ts$/i.test(path)) return /\.cts$/i.test(path);
+  for (let folder = dirname(path); ; folder = dirname(folder)) {
+    const manifest = join(folder, 'package.json');
+    if (existsSync(manifest)) return createRequire(path)(manifest).type !== 'module';
+    if (folder === dirname(folder)) return true;
+  }
+}
+
+const asNamespace = (exports: Record<string, unknown>) =>
+  exports?.__esModule ? exports : { default: exports };
 
 function placeOf(error: Error): string {
   try {

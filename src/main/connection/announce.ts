@@ -13,7 +13,8 @@ export function announce(verdict: Verdict, core: Core): boolean {
   const { events } = core;
   if (state === 'waiting' || state === 'retrying') {
     if (failure && events.wants('retrying')) {
-      events.emit('retrying', toRecord(job, { ...verdict, dueAt: Date.now() + verdict.delay }));
+      const dueAt = (attempt.trail.attempts.at(-1)?.finishedAt ?? 0) + verdict.delay;
+      events.emit('retrying', toRecord(job, { ...verdict, dueAt }));
     }
     return false;
   }

@@ -15,7 +15,7 @@ const DRIVERS: [scheme: RegExp, load: () => Promise<{ fromUrl(url: string): Driv
 export async function driverFor(connection: string | Driver, { base }: Settings): Promise<Driver> {
   if (typeof connection !== 'string') return connection;
   if (connection === 'memory' || connection === 'sync') return memory();
-  const path = /^sqlite:(.+)/is.exec(connection)?.[1];
+  const path = /^sqlite:(?:\/\/)?(.+)/is.exec(connection)?.[1];
   if (path) return (await import('../drivers/sqlite/index.js')).fromUrl(`sqlite:${resolve(base, path)}`);
   const load = DRIVERS.find(([scheme]) => scheme.test(connection))?.[1];
   if (load) return (await load()).fromUrl(connection);

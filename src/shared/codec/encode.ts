@@ -28,8 +28,7 @@ export function encodeText(value: unknown): string {
 /** JSON takes some milliseconds to escape a megabyte, so a string this long travels beside it. */
 const LONG_STRING = 4096;
 
-/** Real data is seldom this deep, so only from here down is it searched for a cycle. */
-const SUSPECT_DEPTH = 16;
+const CYCLE = 'is circular';
 
 const isJsonScalar = (value: unknown): boolean =>
   typeof value === 'number'
@@ -41,6 +40,8 @@ const tagged = (kind: string, of?: unknown) => ({ [TAG]: kind, of });
 /** One walk over a value. It returns plain data untouched, and copies only what leads to a tagged value. */
 class Snapshot {
   private size = 0;
+  /** Real data is seldom this deep, so only from here down is it searched for a cycle. */
+  private suspectDepth = 16;
   private attachments: (string | ArrayBufferLike)[] | undefined;
   private moving: Set<ArrayBuffer> | undefined;
   /** The containers from the root down, once the walk is deep enough to suspect a cycle. */
@@ -52,7 +53,7 @@ class Snapshot {
   ) {}
 
   text(value: unknown): string {
-    const tree = this.walk(value, 0);
+    const tree = this.root(value);
     return JSON.stringify(tree === value ? value : tagged('value', tree));
   }
 
@@ -65,6 +66,18 @@ class Snapshot {
     const moved = structuredClone(from, { transfer: from });
     const attachments = this.attachments.map((each) => moved[from.indexOf(each as ArrayBuffer)] ?? each);
     return { text, attachments, moved };
+  }
+
+  private root(value: unknown): unknown {
+    try {
+      return this.walk(value, 0);
+    } catch (error) {
+      // The path has gone round the cycle several times. A walk that is suspicious from the start goes once.
+      if (!(error instanceof Unstorable) || error.problem !== CYCLE) throw error;
+      this.suspectDepth = this.size = 0;
+      this.ancestors = undefined;
+      return this.walk(value, 0);
+    }
   }
 
   private walk(value: unknown, depth: number): unknown {
@@ -88,7 +101,7 @@ class Snapshot {
   }
 
   private container(value: object, depth: number): unknown {
-    if (depth >= SUSPECT_DEPTH) this.checkDepth(value, depth);
+    if (depth >= this.suspectDepth) this.checkDepth(value, depth);
     if (Array.isArray(value)) return this.array(value, depth);
     const prototype = Object.getPrototypeOf(value);
     if (prototype === Object.prototype || prototype === null) return this.fields(value, depth);
@@ -204,7 +217,7 @@ class Snapshot {
     if (depth > MAX_DEPTH) throw new TooMuch('', `is nested more than ${MAX_DEPTH} levels deep`);
     this.ancestors ??= [];
     this.ancestors.length = depth;
-    if (this.ancestors.includes(value)) throw new Unstorable('', 'is part of a cycle');
+    if (this.ancestors.includes(value)) throw new Unstorable('', CYCLE);
     this.ancestors[depth] = value;
   }
 }

@@ -1,0 +1,3 @@
+import { describeMillOn } from './behaviour.ts';
+
+describeMillOn('memory');
