@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { now as elapsed } from '../../shared/clock.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import { Serial } from '../connection/serial.js';
@@ -27,7 +28,9 @@ export type Change = (
 export interface Edited {
   readonly before: Entry | undefined;
   readonly after: Entry | undefined;
+  /** The store's time when it was read, and this process's own clock at that moment. */
   readonly now: number;
+  readonly readAt: number;
 }
 
 interface Edit {
@@ -102,7 +105,8 @@ export class Book {
   /** Resolves to the edits that are still to be made: a rival came first, or one swap could not hold them. */
   async #apply(edits: Edit[]): Promise<Edit[]> {
     const { now, values } = await this.#read(edits.map(({ key }) => key));
-    const drafts = await Promise.all(edits.map((edit) => draft(edit, values.get(edit.key), now)));
+    const readAt = elapsed();
+    const drafts = await Promise.all(edits.map((edit) => draft(edit, values.get(edit.key), now, readAt)));
     let size = 0;
     const writes = drafts.filter((each) => each !== undefined);
     const fitting = writes.filter(({ cell }) => {
@@ -122,11 +126,11 @@ export class Book {
 }
 
 /** Works out what an edit writes. One that writes nothing, or fails, is answered here. */
-async function draft(edit: Edit, text: string | undefined, now: number) {
+async function draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
   try {
     const before = text === undefined ? undefined : fromCell<Entry>(edit.key, text);
     const after = await edit.change(before, now);
-    const edited = { before, after, now };
+    const edited = { before, after, now, readAt };
     const value = after && (after === before ? text : toCell(after));
     if (value === text) return void edit.resolve(edited);
     const expires = after?.terms.declared && !after.paused;

@@ -73,16 +73,16 @@ export class Ticker {
   }
 
   /** Takes note of a schedule as an edit has left it. */
-  note(id: string, { after, now }: Edited): void {
+  note(id: string, { after, now, readAt }: Edited, visited = false): void {
     if (!this.active) return;
-    const wait = this.#waitFor(this.declarations.view(id, after, now), now);
-    this.#agenda.set(id, wait);
+    const wait = this.#waitFor(this.declarations.view(id, after, now), now, visited);
+    this.#agenda.set(id, wait - (elapsed() - readAt));
     if (wait === Infinity) {
       if (this.#live.delete(id)) this.core.keepAlive.release();
     } else if (!this.#live.has(id)) {
       this.#live.add(id);
       this.core.keepAlive.hold();
-      this.#clockOffset ??= now - elapsed();
+      this.#clockOffset ??= now - readAt;
       this.#lookAlarm.ringBy(elapsed() + LOOK_EVERY);
     }
   }
@@ -95,16 +95,16 @@ export class Ticker {
       return tick(this.core, entry, now, elapsed() - this.#startedAt);
     };
     try {
-      this.note(id, await this.book.edit(id, advance, false));
+      this.note(id, await this.book.edit(id, advance, false), true);
     } catch (error) {
       this.#connection.failed(error);
       if (this.active) this.#agenda.set(id, RETRY_AFTER);
     }
   }
 
-  #waitFor(entry: Entry | undefined, now: number): number {
+  #waitFor(entry: Entry | undefined, now: number, visited: boolean): number {
     if (!entry || entry.paused || !this.declarations.runs(entry)) return Infinity;
-    if (entry.nextAt > now) return entry.nextAt - now;
+    if (entry.nextAt > now || !visited) return entry.nextAt - now;
     // It waits for a run to end, or for a rival. The longer it has waited, the less often it looks.
     return Math.min(Math.max((now - entry.since) / 4, 5), RETRY_AFTER, nextTick(entry.terms, now) - now);
   }

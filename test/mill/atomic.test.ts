@@ -1,0 +1,102 @@
+import { describe, expect, test } from 'vitest';
+import { eventually, memory, open, sharedStores, startProcess } from '../schedules/stores.js';
+
+const HOST = 'test/schedules/fixtures/host.mjs';
+const jobs = 'test/mill/fixtures/atomic/jobs.mjs';
+const shared = await sharedStores('Atomic jobs on PostgreSQL');
+
+async function opened(connection, options = {}, onTold = () => {}) {
+  const told = [];
+  const tell = (message) => {
+    told.push(message);
+    return onTold();
+  };
+  const mill = await open({ connection, jobs, threads: 2, services: { tell }, ...options });
+  return { mill, told, until: (expected) => eventually(() => expect(told).toEqual(expected)) };
+}
+
+describe.each([memory, ...shared])('on $store', ({ empty }) => {
+  test('starts that arrive as a run is ending cause exactly one more, with the newest data', async () => {
+    let release;
+    const released = new Promise((resolve) => {
+      release = resolve;
+    });
+    const { mill, told, until } = await opened(await empty(), {}, () => released);
+    await mill.start('step', 1);
+    await until([1]);
+    await Promise.all([2, 3, 4].map((data) => mill.start('step', data)));
+    expect(await mill.count('step')).toBe(1);
+    release();
+    await mill.idle();
+    expect([told, await mill.count('step')]).toEqual([[1, 4], 0]);
+  });
+
+  test('restart keeps the data and never overlaps the old run, and stop resolves when the run is over', async () => {
+    const { mill, told, until } = await opened(await empty());
+    await mill.start('spin', 'abc');
+    await until(['begin 3']);
+    await expect(mill.restart('spin', 5)).rejects.toMatchObject({ code: 'INVALID_DATA' });
+    expect(told).toEqual(['begin 3']);
+    await mill.restart('spin');
+    await until(['begin 3', 'end 3', 'begin 3']);
+    expect([await mill.stop('spin'), told.length]).toEqual([true, 4]);
+    expect([await mill.stop('spin'), await mill.count('spin')]).toEqual([false, 0]);
+  });
+
+  test('a start right after a stop that nobody awaited is not lost', async () => {
+    const { mill, until } = await opened(await empty());
+    await mill.start('spin', 'a');
+    await until(['begin 1']);
+    void mill.stop('spin');
+    await mill.start('spin', 'ab');
+    await until(['begin 1', 'end 1', 'begin 2']);
+    await mill.stop('spin');
+  });
+});
+
+test('long-lived runs leave a thread for other jobs, and outlast the default timeout', async () => {
+  const { mill, told } = await opened('memory', { threads: 1, defaults: { timeout: 1 } });
+  await Promise.all([mill.start('spin', 'a'), mill.start('watch')]);
+  await eventually(() => expect(told).toHaveLength(2));
+  expect(await mill.run('quick', undefined, { timeout: '30s' })).toBe('done');
+  expect((await mill.list({ state: 'running' })).jobs.map(({ attempts }) => attempts.length)).toEqual([1, 1]);
+  await Promise.all([mill.stop('spin'), mill.stop('watch')]);
+  expect(await mill.run('quick', undefined, { timeout: '30s' })).toBe('done');
+});
+
+describe.each(shared)('across processes on $store', ({ empty }) => {
+  test('runs never overlap, and the last start is never lost', async () => {
+    const connection = await empty();
+    await Promise.all([1, 2].map(() => startProcess(HOST, { connection, jobs })));
+    const mills = [(await opened(connection, { threads: 1 })).mill, await open({ connection, work: false })];
+    const [{ store }] = mills;
+    for (let round = 1; round <= 5; round++) {
+      const want = async (mill) => {
+        for (let count = 0; count < 8; count++) {
+          await mill.store.update('wanted', (wanted = 0) => wanted + 1);
+          await mill.start('sync');
+        }
+      };
+      await Promise.all(mills.map(want));
+      await mills[0].idle();
+      expect([await store.get('done'), await store.get('overlapped')]).toEqual([round * 16, undefined]);
+    }
+  });
+
+  test('a run moves on when its process is killed, and is restarted from a third', async () => {
+    const options = { connection: await empty(), jobs, lease: '2s' };
+    const told = [];
+    const worker = () => startProcess(HOST, options, (message) => told.push(message));
+    const mill = await open({ connection: options.connection, work: false });
+    const first = await worker();
+    await mill.start('watch');
+    await eventually(() => expect(told).toEqual([`begin ${first.child.pid}`]));
+    const { pid } = (await worker()).child;
+    await first.kill();
+    await eventually(() => expect(told.at(-1)).toBe(`begin ${pid}`));
+    await eventually(async () => expect((await mill.list({ state: 'running' })).jobs).toHaveLength(1));
+    await mill.restart('watch');
+    await eventually(() => expect(told.slice(1)).toEqual([`begin ${pid}`, `end ${pid}`, `begin ${pid}`]));
+    expect(await mill.count('watch')).toBe(1);
+  });
+});
