@@ -17,7 +17,7 @@ async function opened(connection, options = {}, onTold = () => {}) {
 
 describe.each([memory, ...shared])('on $store', ({ empty }) => {
   test('starts that arrive as a run is ending cause exactly one more, with the newest data', async () => {
-    let release;
+    let release = () => {};
     const released = new Promise((resolve) => {
       release = resolve;
     });

@@ -79,7 +79,7 @@ describe.each([memory, { store: 'SQLite', empty: async () => `sqlite:${sqliteFil
         await mill.addMany(echo, Array(index).fill(0));
       }
       const pages = [];
-      let cursor;
+      let cursor: string | undefined;
       do {
         const page = await mill.presets.listRuns('p', { limit: 4, cursor });
         pages.push(page.jobs.map(({ id }) => id));

@@ -96,7 +96,7 @@ describe('ticks', () => {
     [undefined, [1, 4]],
     ['allow', [1, 2, 3, 4]],
   ])('with a run that lasts three ticks, overlap: %s runs those of hours %j', async (overlap, hours) => {
-    let finish;
+    let finish = () => {};
     const finished = new Promise((resolve) => {
       finish = resolve;
     });
