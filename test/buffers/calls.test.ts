@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createMill } from 'threadmill';
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 
 const root = mkdtempSync(join(tmpdir(), 'threadmill-'));
 afterAll(() => rmSync(root, { recursive: true }));
@@ -14,9 +14,10 @@ describe.each(['memory', 'SQLite', 'files'])('a buffer in %s', (kind) => {
     const dir = mkdtempSync(join(root, 'd'));
     const connection = kind === 'SQLite' ? `sqlite:${dir}/jobs.db` : 'memory';
     const options = kind === 'files' ? { dir } : {};
-    const mill = await createMill({ connection, jobs, threads: 1 });
+    const logger = { debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() };
+    const mill = await createMill({ connection, jobs, threads: 1, logger });
     onTestFinished(() => mill.close());
-    return { mill, options, from: mill.buffer('from', options), to: mill.buffer('to', options) };
+    return { mill, logger, options, from: mill.buffer('from', options), to: mill.buffer('to', options) };
   }
 
   test('gives items back in order, and take does not wait for more', async () => {
@@ -110,13 +111,14 @@ describe.each(['memory', 'SQLite', 'files'])('a buffer in %s', (kind) => {
     expect(seen.sort((a, b) => a - b)).toEqual(numbers);
   });
 
-  test('is not seen among jobs', async () => {
-    const { mill, from } = await open();
+  test('is not seen among jobs, and says so if closing drops items', async () => {
+    const { mill, logger, from } = await open();
     await from.push(1, 2);
     await from.take(1);
     await mill.idle();
     expect((await mill.list()).jobs).toEqual([]);
     expect(await mill.close()).toEqual({ unfinished: 0 });
+    expect(String(logger.warn.mock.calls).includes('1 left in buffer "from"')).toBe(kind === 'memory');
   });
 
   test('finishes calls under way at close, ends polls, and then refuses', async () => {

@@ -39,6 +39,7 @@ test.each([
   ['YAML', YAML],
   ['a BOM', `\uFEFF${YAML}`],
   ['CRLF', YAML.replaceAll('\n', '\r\n')],
+  ['CR', YAML.replaceAll('\n', '\r')],
   ['a bare list', YAML.replace('rules:\n', '')],
   ['a bare list after a BOM', `\uFEFF${YAML.replace('rules:\n', '').replaceAll(/^ {2}/gm, '')}`],
   ['True', YAML.replace('true', 'True')],

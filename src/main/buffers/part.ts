@@ -67,6 +67,19 @@ export function buffersPart(core: Core): Part<BuffersApi> {
     async close() {
       const report = (error: unknown) => core.events.report(toError(error));
       await Promise.all([...open.values()].map((buffer) => buffer.close().catch(report)));
+      await warnOfDropped(core);
     },
   };
+}
+
+/** Buffers on the memory connection end with the mill, but not in silence. */
+async function warnOfDropped(core: Core): Promise<void> {
+  const [connection] = core.connections;
+  if (!connection || connection.durable) return;
+  const prefix = queueOf('');
+  for (const [queue, { waiting }] of await connection.driver.records.count()) {
+    if (!queue.startsWith(prefix) || waiting === 0) continue;
+    const name = JSON.stringify(queue.slice(prefix.length));
+    core.events.log.warn(`The mill closed with ${waiting} left in buffer ${name} in memory, now dropped.`);
+  }
 }

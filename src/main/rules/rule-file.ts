@@ -23,7 +23,11 @@ export async function readRuleFile(path: string): Promise<RuleEntry[]> {
   const placeAt = (offset: number) => `${path}:${lines.linePos(offset).line}`;
 
   const [error] = document.errors;
-  if (error) throw new InvalidOptionError(`${placeAt(error.pos[0])}: ${error.message}. ${QUOTE_IT}`);
+  if (error) {
+    const line = text.split('\n')[lines.linePos(error.pos[0]).line - 1];
+    const advice = line?.includes('rule: ') && error.code !== 'TAB_AS_INDENT' ? ` ${QUOTE_IT}` : '';
+    throw new InvalidOptionError(`${placeAt(error.pos[0])}: ${error.message}.${advice}`);
+  }
   yaml.visit(document, {
     // YAML takes the `!` of `! paid` for a tag and drops it, which would turn the rule into its opposite.
     Scalar(_, node) {
@@ -49,7 +53,7 @@ export async function readRuleFile(path: string): Promise<RuleEntry[]> {
 async function readText(path: string): Promise<string> {
   try {
     if ((await stat(path)).size > MAX_BYTES) throw new Error('It is larger than 1 MB.');
-    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path)).replace(/\r\n?/g, '\n');
   } catch (cause) {
     throw unreadable(path, cause);
   }
