@@ -1,3 +1,4 @@
+import type { Backoff } from '../../shared/job-options.js';
 import type { JobState, LogLevel } from '../../shared/record.js';
 import type { Explanation } from '../monitoring/explanation.js';
 import type { Alert, Figures, Stats } from '../monitoring/stats.js';
@@ -82,7 +83,7 @@ export interface WireJobOptions {
   timeout?: number | string;
   grace?: number | string;
   attempts?: number;
-  backoff?: Json;
+  backoff?: number | string | Backoff;
 }
 
 export interface WireBatchOptions extends WireJobOptions {

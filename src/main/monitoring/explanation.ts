@@ -1,4 +1,4 @@
-/** Why a job is where it is. The first four say that it is not waiting. */
+/** Why a job is where it is. The first five say that it is not waiting. */
 export type Reason =
   | 'running'
   | 'completed'
@@ -27,6 +27,8 @@ export interface Explanation {
   limit?: string;
   /** For `limit`: the key, if it has one. */
   key?: string;
-  /** For `behind`, `concurrency` and `threads-busy`: the jobs of its queue that go first. */
+  /** For `behind`: the waiting jobs of its queue that go first. */
   ahead?: number;
+  /** For `behind`: false if the queue was too long to go through, and `ahead` is an upper bound. */
+  exact?: boolean;
 }

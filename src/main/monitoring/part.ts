@@ -2,10 +2,14 @@ import { aFunction, refuse } from '../../shared/checks.js';
 import { type Duration, toMilliseconds } from '../../shared/duration.js';
 import type { Core, Part } from '../mill/core.js';
 import { type AlertOptions, Alerts, someAlerts } from './alerts.js';
+import { explain } from './explain.js';
+import type { Explanation } from './explanation.js';
+import { metricsOf } from './metrics.js';
 import { Pulse } from './pulse.js';
 import type { Stats } from './stats.js';
 import { survey } from './survey.js';
 import { Ticker } from './ticker.js';
+import { Tracing } from './tracing.js';
 
 export type { Alert, Stats } from './stats.js';
 
@@ -30,24 +34,34 @@ export const monitoringOptions = {
 export interface MonitoringApi {
   /** Counts, rates and latency by queue, with threads, limits and workers. A backlog does not slow it. */
   stats(): Promise<Stats>;
+  /** Says why a job is waiting, in a sentence and as data. */
+  explain(id: string): Promise<Explanation>;
+  /** The figures of `stats()` in Prometheus's text format. */
+  metrics(): Promise<string>;
 }
 
 export function monitoringPart(core: Core): Part<MonitoringApi> {
   const { settings, events } = core;
   const alerts = new Alerts(settings.alerts ?? []);
-  const pulse = new Pulse(core, alerts);
+  const tracing = new Tracing(core);
+  const pulse = new Pulse(core, alerts, () => tracing.probe());
   const stats = () => survey(core, pulse, alerts.firing);
   const ticker = new Ticker(core, alerts, stats);
   if (settings.onStats) events.on('stats', settings.onStats);
 
   return {
-    api: { stats },
+    api: {
+      stats,
+      explain: (id) => explain(core, pulse, id),
+      metrics: async () => metricsOf(await stats(), pulse.timings.lifetime()),
+    },
     async start() {
       ticker.start();
       await pulse.start();
     },
     close() {
       ticker.close();
+      tracing.close();
       return pulse.close();
     },
   };

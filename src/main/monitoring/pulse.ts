@@ -33,6 +33,7 @@ export class Pulse {
   constructor(
     private readonly core: Core,
     private readonly alerts: Alerts,
+    private readonly onBeat: () => void,
   ) {
     core.dispatcher.supervisor.observers.push(this.timings);
     core.registry.listeners.push(() => this.#open && this.#stores.length > 0 && this.#beats.request());
@@ -97,6 +98,7 @@ export class Pulse {
 
   async #beat(): Promise<void> {
     if (!this.#open) return;
+    this.onBeat();
     const stores = this.#stores;
     if (this.timings.stirred || this.core.dispatcher.supervisor.running.size > 0) this.stir();
     else this.#loopDelay.rest();

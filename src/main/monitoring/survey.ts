@@ -2,6 +2,7 @@ import { now } from '../../shared/clock.js';
 import { RESERVED_QUEUES } from '../../shared/job-options.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
+import { limitUsage } from '../limits/usage.js';
 import type { Core } from '../mill/core.js';
 import { type Evidence, figuresOf, noEvidence } from './figures.js';
 import type { Pulse } from './pulse.js';
@@ -28,6 +29,7 @@ export async function survey(core: Core, pulse: Pulse, firing: Alert[]): Promise
   const others = [
     ...new Map(stores.flatMap(({ others }) => others.map((each) => [each.worker.id, each]))).values(),
   ];
+  const limits = await limitUsage(core);
   const self = pulse.worker();
   if (self.running > 0) pulse.stir();
 
@@ -61,7 +63,7 @@ export async function survey(core: Core, pulse: Pulse, firing: Alert[]): Promise
     ),
     threads: self.threads,
     eventLoopDelay: self.eventLoopDelay,
-    limits: [],
+    limits,
     workers: [...(pulse.works ? [self] : []), ...others.map(({ worker }) => worker)],
     alerts: [
       ...new Map(alerts.map((each) => [`${each.kind} ${each.threshold} ${each.queue}`, each])).values(),

@@ -1,0 +1,93 @@
+import type { ServerResponse } from 'node:http';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { Hono, type Context as HonoContext } from 'hono';
+import { getPath } from 'hono/utils/url';
+import { aName } from '../../shared/checks.js';
+import { toError } from '../../shared/failure.js';
+import { ASSETS, asset } from './assets.js';
+import { readBody } from './body.js';
+import { object } from './fields.js';
+import { Guard } from './guard.js';
+import type { HandlerSettings } from './options.js';
+import { errorReply, isExpected, Refusal } from './refusal.js';
+import { json, Reply } from './reply.js';
+import type { AnyRoute } from './route.js';
+
+type Env = { Bindings: { outgoing?: ServerResponse } };
+
+/**
+ * A `Response` costs more than all the rest of a request, and Hono's lighter one replaces the globals of the
+ * program that we are a guest in. So where there is a socket, a reply goes straight to it.
+ */
+function send({ env: { outgoing }, req }: HonoContext<Env>, { status, headers, body }: Reply): Response {
+  if (body instanceof ReadableStream && req.method === 'HEAD') void body.cancel();
+  if (!outgoing || body instanceof ReadableStream)
+    return new Response(req.method === 'HEAD' ? null : body, { status, headers });
+  const length = body === null ? {} : { 'content-length': Buffer.byteLength(body) };
+  outgoing.writeHead(status, { ...headers, ...length }).end(body);
+  return RESPONSE_ALREADY_SENT;
+}
+
+/** Takes `base` off the front of a path that has it there. */
+export function within(base: string, path: string): string {
+  if (!base || !path.startsWith(base)) return path;
+  const rest = path.slice(base.length);
+  return rest.startsWith('/') ? rest : rest === '' || rest.startsWith('?') ? `/${rest}` : path;
+}
+
+/** A form sends its empty fields too, and they mean that nothing was chosen. */
+const chosen = (query: Record<string, string>) =>
+  Object.fromEntries(Object.entries(query).filter(([, value]) => value));
+
+/** Serves the routes and the dashboard. `report` hears of the errors that are no fault of a request. */
+export function createApp(
+  routes: readonly AnyRoute[],
+  settings: HandlerSettings,
+  report: (error: Error) => void,
+) {
+  const { auth, basePath, maxBody, readOnly } = settings;
+  const guard = new Guard(settings);
+  const app = new Hono<Env>({ getPath: (request) => within(basePath, getPath(request)) });
+
+  for (const route of routes) {
+    const [queryShape, bodyShape] = [route.query, route.body].map((fields) => fields && object(fields));
+    app.on(route.method, route.path, async (c) => {
+      const request = c.req.raw;
+      guard.checkHost(request);
+      guard.checkOrigin(request);
+      if (!route.open) guard.checkToken(request);
+      if (!route.open && typeof auth === 'function') {
+        const verdict = await auth(request);
+        if (verdict instanceof Response) return verdict;
+        if (verdict !== true) throw new Refusal('UNAUTHORIZED', 'You may not use this API.');
+      }
+      if (readOnly && route.method !== 'GET') throw new Refusal('READ_ONLY', 'The API is read-only.');
+
+      const params: Record<string, string> = c.req.param();
+      for (const key in params) aName(params[key], `"${key}" in the path`);
+      const query = queryShape?.check(chosen(c.req.query()), 'The query');
+      const body = bodyShape?.check(await readBody(request, maxBody), 'The body');
+      const answer = await route.handle({ params, query, body });
+      return send(c, answer instanceof Reply ? answer : json(answer, route.status));
+    });
+  }
+
+  for (const path of Object.keys(ASSETS) as (keyof typeof ASSETS)[]) {
+    app.get(path, async (c) => {
+      guard.checkHost(c.req.raw);
+      return send(c, await asset(path, c.req.raw));
+    });
+  }
+
+  app.notFound((c) => {
+    const message = `There is no route ${c.req.method} ${c.req.path}. GET /api/routes lists them.`;
+    return send(c, errorReply(new Refusal('NOT_FOUND', message)));
+  });
+
+  app.onError((error, c) => {
+    if (!isExpected(error)) report(toError(error));
+    return send(c, errorReply(error));
+  });
+
+  return app;
+}

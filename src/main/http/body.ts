@@ -1,0 +1,32 @@
+import { Refusal } from './refusal.js';
+
+const tooLarge = (maxBody: number) =>
+  new Refusal('TOO_LARGE', `The body is larger than ${maxBody} bytes, which "maxBody" allows.`);
+
+/** Fatal, because text in another encoding would be stored with its letters replaced. */
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+async function readStream({ body }: Request, maxBody: number): Promise<Uint8Array> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  // Cancelling would end the connection before the client has heard why.
+  for await (const chunk of body?.values({ preventCancel: true }) ?? []) {
+    size += chunk.length;
+    if (size > maxBody) throw tooLarge(maxBody);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Reads a request's JSON, whatever type it claims to be. No body counts as `{}`. */
+export async function readBody(request: Request, maxBody: number): Promise<unknown> {
+  const length = request.headers.get('content-length');
+  if (Number(length) > maxBody) throw tooLarge(maxBody);
+  try {
+    const bytes = await (length === null ? readStream(request, maxBody) : request.arrayBuffer());
+    return bytes.byteLength === 0 ? {} : JSON.parse(utf8.decode(bytes));
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    throw new Refusal('INVALID_JSON', `The body is not JSON in UTF-8: ${(error as Error).message}`);
+  }
+}

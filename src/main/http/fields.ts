@@ -1,0 +1,125 @@
+import { aBoolean, aName, type Check, check, listOf, oneOf, refuse, shape } from '../../shared/checks.js';
+import { toMilliseconds } from '../../shared/duration.js';
+import type { Backoff } from '../../shared/job-options.js';
+import type { JobState, Json } from './wire.js';
+
+/** A part of a request: its JSON Schema for the documents, and the check that holds requests to it. */
+export interface Field<T> {
+  readonly schema: object;
+  readonly check: Check<T>;
+  readonly required?: true;
+}
+
+export type Fields<Given> = { readonly [Key in keyof Given]-?: Field<Given[Key]> };
+
+export const required = <T>(field: Field<T>): Field<T> => ({ ...field, required: true });
+
+/** An object of these fields and no others. */
+export function object<Given>(fields: Fields<Given>): Field<Given> {
+  const entries = Object.entries<Field<unknown>>(fields);
+  const needed = entries.filter(([, field]) => field.required).map(([key]) => key);
+  const read = shape(Object.fromEntries(entries.map(([key, field]) => [key, field.check])));
+  return {
+    schema: {
+      type: 'object',
+      properties: Object.fromEntries(entries.map(([key, field]) => [key, field.schema])),
+      required: needed,
+      additionalProperties: false,
+    },
+    check(value, what) {
+      const given = read(value, what);
+      for (const key of needed)
+        if (!(key in given)) refuse(`"${key}" in ${what.toLowerCase()}`, 'given', undefined);
+      return given as Given;
+    },
+  };
+}
+
+export const list = <T>(item: Field<T>): Field<T[]> => ({
+  schema: { type: 'array', items: item.schema },
+  check: listOf(item.check),
+});
+
+const choice = <const T extends string>(...choices: T[]): Field<T> => ({
+  schema: { enum: choices },
+  check: oneOf(...choices),
+});
+
+/** The mill checks the value itself, as it does for any caller. */
+const passed = <T>(schema: object): Field<T> => ({ schema, check: (value) => value as T });
+
+export const anything = passed<Json>({});
+export const name: Field<string> = { schema: { type: 'string', minLength: 1, maxLength: 255 }, check: aName };
+export const flag: Field<boolean> = { schema: { type: 'boolean' }, check: aBoolean };
+export const state: Field<JobState> = choice(
+  'waiting',
+  'delayed',
+  'running',
+  'completed',
+  'dead',
+  'cancelled',
+);
+
+export const text: Field<string> = {
+  schema: { type: 'string', maxLength: 2000 },
+  check: check(
+    'text of up to 2,000 characters',
+    (value): value is string => typeof value === 'string' && value.length <= 2000,
+  ),
+};
+
+export const duration = passed<number | string>({ type: ['number', 'string'], examples: [250, '30s'] });
+
+// In a query, everything arrives as text.
+
+const numeric = (value: unknown): unknown => (/^\d+$/.test(String(value)) ? Number(value) : value);
+
+const aPageSize = check(
+  'a whole number from 1 to 1,000',
+  (value): value is number => Number.isInteger(value) && Number(value) >= 1 && Number(value) <= 1000,
+);
+
+export const queryFlag: Field<boolean> = {
+  schema: flag.schema,
+  check: (value, what) => oneOf('true', 'false')(value, what) === 'true',
+};
+
+export const queryDuration: Field<number> = {
+  schema: duration.schema,
+  check: (value, what) => toMilliseconds(numeric(value), what),
+};
+
+export const selection = { queue: name, name, connection: name };
+
+export const paging = {
+  limit: {
+    schema: { type: 'integer', minimum: 1, maximum: 1000, default: 100 },
+    check: (value, what) => aPageSize(numeric(value), what),
+  } satisfies Field<number>,
+  cursor: text,
+};
+
+export const jobOptions = {
+  queue: name,
+  priority: passed<number>({ type: 'number' }),
+  timeout: duration,
+  grace: duration,
+  attempts: passed<number>({ type: 'integer', minimum: 1 }),
+  backoff: passed<number | string | Backoff>({ type: ['number', 'string', 'object'] }),
+};
+
+const timed = { ...jobOptions, delay: duration, at: passed<number | string>({ type: ['number', 'string'] }) };
+
+export const batchOptions = { ...timed, connection: name };
+export const runOptions = { ...timed, id: name, key: name, onDuplicate: choice('ignore', 'rerun') };
+export const callOptions = { ...runOptions, connection: name };
+
+export const scheduleOptions = {
+  ...jobOptions,
+  id: name,
+  cron: text,
+  every: duration,
+  timezone: name,
+  missed: choice('one', 'none', 'all'),
+  overlap: choice('skip', 'allow'),
+};

@@ -1,0 +1,79 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { getRequestListener } from '@hono/node-server';
+import { coreOf } from '../mill/core-of.js';
+import type { Mill } from '../mill/mill.js';
+import { createApp, within } from './app.js';
+import { type HandlerOptions, toHandlerSettings } from './options.js';
+import { Presenter } from './presenter.js';
+import { routeTable } from './routes/table.js';
+import { Sampler } from './sampler.js';
+
+/** The little of Fastify that mounting needs. */
+interface FastifyScope {
+  prefix: string;
+  removeAllContentTypeParsers(): void;
+  addContentTypeParser(type: string, parse: () => Promise<unknown>): void;
+  all(
+    path: string,
+    handle: (request: { raw: IncomingMessage }, reply: { raw: ServerResponse; hijack(): unknown }) => unknown,
+  ): unknown;
+}
+
+/** The API and the dashboard: a listener for `node:http` and Express, with two other ways to mount it. */
+export interface Handler {
+  (request: IncomingMessage, response: ServerResponse): Promise<void>;
+  /** For Hono: `app.mount('/jobs', handler.fetch)`. */
+  fetch(request: Request): Promise<Response>;
+  /** For Fastify: `app.register(handler.fastify, { prefix: '/jobs' })`. */
+  fastify(scope: unknown): Promise<void>;
+  /** Ends the event streams, which would keep your server from closing. Closing the mill does so too. */
+  close(): void;
+}
+
+/** Express's body parsers leave a body where Hono does not look for it. */
+function recoverBody(request: IncomingMessage & { body?: unknown; rawBody?: unknown }): void {
+  const { body, readableDidRead, rawBody } = request;
+  if (!readableDidRead || Buffer.isBuffer(rawBody)) return;
+  request.rawBody = Buffer.isBuffer(body)
+    ? body
+    : Buffer.from(typeof body === 'string' ? body : JSON.stringify(body ?? {}));
+}
+
+/** Makes the HTTP API and the dashboard of a mill, to mount in a server of your own. */
+export function createHandler(mill: Mill, options: HandlerOptions): Handler {
+  const core = coreOf(mill);
+  const settings = toHandlerSettings(options);
+  const context = { mill, core, presenter: new Presenter(settings.redact) };
+  const sampler = new Sampler(context);
+  const app = createApp(routeTable(context, sampler, settings), settings, (error) =>
+    core.events.report(error),
+  );
+  const listener = getRequestListener(app.fetch as Parameters<typeof getRequestListener>[0], {
+    overrideGlobalObjects: false,
+  });
+
+  function handler(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    recoverBody(request);
+    return listener(request, response);
+  }
+
+  async function fastify(given: unknown): Promise<void> {
+    const scope = given as FastifyScope;
+    // Within this scope only: bodies are left unread, for the handler.
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser('*', async () => undefined);
+    for (const path of ['/', '/*']) {
+      scope.all(path, ({ raw }, reply) => {
+        reply.hijack();
+        raw.url = within(scope.prefix.replace(/\/$/, ''), raw.url ?? '/');
+        return handler(raw, reply.raw);
+      });
+    }
+  }
+
+  return Object.assign(handler, {
+    fetch: async (request: Request) => app.fetch(request, {}),
+    fastify,
+    close: () => sampler.close(),
+  });
+}

@@ -1,0 +1,59 @@
+import type { Core } from '../mill/core.js';
+import type { Mill } from '../mill/mill.js';
+import type { Fields } from './fields.js';
+import type { Presenter } from './presenter.js';
+import type { Reply } from './reply.js';
+import type { Api } from './wire.js';
+
+/** What routes work with. */
+export interface Context {
+  mill: Mill;
+  core: Core;
+  presenter: Presenter;
+}
+
+type ParamsOf<Path> = Path extends `${string}/:${infer Name}/${infer Rest}`
+  ? Name | ParamsOf<`/${Rest}`>
+  : Path extends `${string}/:${infer Name}`
+    ? Name
+    : never;
+
+type Input<Key extends keyof Api> = Omit<Api[Key], 'response'>;
+
+/** One endpoint. It is served, checked and documented from this alone. */
+type Route<Key extends keyof Api> = { [Part in keyof Input<Key>]: Fields<Input<Key>[Part]> } & Documented & {
+    handle(
+      request: Input<Key> & { params: Record<ParamsOf<Key>, string> },
+    ): Api[Key]['response'] | Reply | Promise<Api[Key]['response'] | Reply>;
+  };
+
+export interface Documented {
+  description: string;
+  /** The JSON Schema of its answer. */
+  response: object;
+  /** Default: 200. */
+  status?: 200 | 201;
+  /** Default: JSON. */
+  type?: string;
+  /** It needs no authentication. */
+  open?: true;
+}
+
+export type Routes = { [Key in keyof Api]: Route<Key> };
+
+/** A route as the server and the documents see it. */
+export interface AnyRoute extends Documented {
+  method: string;
+  path: string;
+  query?: Fields<Record<string, unknown>>;
+  body?: Fields<Record<string, unknown>>;
+  handle(request: { params: Record<string, string>; query: unknown; body: unknown }): unknown;
+}
+
+export const listRoutes = (routes: Routes): AnyRoute[] =>
+  Object.entries(routes).map(([key, route]) => {
+    const [method, path] = key.split(' ');
+    return { ...route, method, path } as AnyRoute;
+  });
+
+export const OK = { ok: true } as const;

@@ -1,0 +1,89 @@
+import { toRecord } from '../../dispatch/record.js';
+import { DeadGroups } from '../dead-groups.js';
+import * as field from '../fields.js';
+import { notFound, Refusal } from '../refusal.js';
+import { type Context, OK, type Routes } from '../route.js';
+import { findPage, scan } from '../scan.js';
+import * as schema from '../schemas.js';
+import type { DeadSelection } from '../wire.js';
+
+const states = ['dead'] as const;
+const body = { ...field.selection, all: field.flag, ids: field.list(field.name), group: field.name };
+
+export function deadLetterRoutes({ mill, core, presenter }: Context) {
+  async function act(action: 'retry' | 'remove', { all, ids, group, ...filter }: DeadSelection) {
+    const { connection, queue, name } = filter;
+    const onEach = async (ids: string[]) =>
+      (await Promise.all(ids.map((id) => mill.deadLetters[action](id)))).reduce(
+        (sum, count) => sum + count,
+        0,
+      );
+    if (ids && (group ?? queue ?? name ?? all))
+      throw new Refusal('INVALID_OPTION', '"ids" in the body goes with no other choice.', 'ids');
+    if (!ids && !group && !queue && !name && !all)
+      throw new Refusal(
+        'INVALID_OPTION',
+        'Say which dead letters: "ids", "group", "queue", "name", or "all": true.',
+        'all',
+      );
+    if (ids) return { count: await onEach([...new Set(ids)]) };
+    if (!group) return { count: await mill.deadLetters[action](filter) };
+
+    const groups = new DeadGroups(presenter);
+    let count = 0;
+    for await (const { jobs } of scan(core.connection(connection), { queue, name, states }, Infinity))
+      count += await onEach(jobs.filter((job) => groups.idOf(job) === group).map((job) => job.id));
+    return { count };
+  }
+
+  return {
+    'GET /api/dead-letters': {
+      description: 'List dead letters, newest first.',
+      query: { ...field.selection, ...field.paging, group: field.name },
+      response: schema.page,
+      async handle({ query: { group, ...filter } }) {
+        if (!group) return presenter.page(await mill.deadLetters.list(filter));
+        const { connection, ...query } = filter;
+        const groups = new DeadGroups(presenter);
+        const { jobs, cursor } = await findPage(
+          core.connection(connection),
+          { ...query, states },
+          (job) => groups.idOf(job) === group,
+        );
+        return presenter.page({ jobs: jobs.map((job) => toRecord(job)), cursor });
+      },
+    },
+    'GET /api/dead-letters/groups': {
+      description: 'Group dead letters by job and error. With a `cursor` in the answer, older ones remain.',
+      query: { ...field.selection, cursor: field.text },
+      response: schema.objectOf({ groups: schema.arrayOf(schema.deadGroup), cursor: schema.string }),
+      async handle({ query: { connection, ...query } }) {
+        const groups = new DeadGroups(presenter);
+        let cursor: string | undefined;
+        for await (const page of scan(core.connection(connection), { ...query, states })) {
+          for (const job of page.jobs) groups.add(job);
+          cursor = page.cursor;
+        }
+        return { groups: groups.all, cursor };
+      },
+    },
+    'POST /api/dead-letters/retry': {
+      description: 'Queue dead letters again: by ids, by group, queue and name, or all.',
+      body,
+      response: schema.count,
+      handle: ({ body }) => act('retry', body),
+    },
+    'POST /api/dead-letters/remove': {
+      description: 'Delete dead letters: by ids, by group, queue and name, or all.',
+      body,
+      response: schema.count,
+      handle: ({ body }) => act('remove', body),
+    },
+    'DELETE /api/dead-letters/:id': {
+      description: 'Delete a dead letter.',
+      response: schema.ok,
+      handle: async ({ params: { id } }) =>
+        (await mill.deadLetters.remove(id)) > 0 ? OK : notFound('dead letter', id),
+    },
+  } satisfies Partial<Routes>;
+}

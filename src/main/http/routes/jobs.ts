@@ -1,0 +1,118 @@
+import type { JobRecord } from '../../../shared/record.js';
+import * as field from '../fields.js';
+import { notFound, Refusal } from '../refusal.js';
+import { json } from '../reply.js';
+import { type Context, OK, type Routes } from '../route.js';
+import * as schema from '../schemas.js';
+import { searchPage } from '../search.js';
+import { Waits } from '../waits.js';
+
+const [USUAL_WAIT, LONGEST_WAIT] = [30_000, 300_000];
+
+const isOver = ({ state }: JobRecord) => state === 'completed' || state === 'dead' || state === 'cancelled';
+
+export function jobRoutes(context: Context) {
+  const { mill, presenter } = context;
+  const waits = new Waits(mill);
+  const recordOf = async (id: string) => (await mill.get(id)) ?? notFound('job', id);
+
+  async function wrongState(id: string, why: string): Promise<never> {
+    throw new Refusal('WRONG_STATE', `Job ${JSON.stringify(id)} is ${(await recordOf(id)).state}. ${why}`);
+  }
+
+  const retry = {
+    description: 'Queue a dead letter again, with all its attempts.',
+    response: schema.ok,
+    handle: async ({ params: { id } }: { params: { id: string } }) =>
+      (await mill.deadLetters.retry(id)) > 0
+        ? OK
+        : wrongState(id, 'Only a dead letter can be retried, and not while another job holds its key.'),
+  };
+
+  return {
+    'GET /api/jobs': {
+      description:
+        'List jobs, newest first. `search` finds text in ids, names, keys, data, results and errors.',
+      query: { ...field.selection, ...field.paging, state: field.state, search: field.text },
+      response: schema.page,
+      handle: async ({ query: { search, ...filter } }) =>
+        presenter.page(await (search ? searchPage(context, search, filter) : mill.list(filter))),
+    },
+    'POST /api/jobs': {
+      description: 'Add a job.',
+      body: {
+        name: field.required(field.name),
+        data: field.anything,
+        options: field.object(field.callOptions),
+      },
+      status: 201,
+      response: schema.added,
+      handle: async ({ body }) => ({ id: (await mill.add(body.name, body.data, body.options)).id }),
+    },
+    'POST /api/jobs/batch': {
+      description: 'Add a job for each item, all or none.',
+      body: {
+        name: field.required(field.name),
+        items: field.required(field.list(field.anything)),
+        options: field.object(field.batchOptions),
+      },
+      status: 201,
+      response: schema.objectOf({ ids: schema.arrayOf(schema.string) }),
+      handle: async ({ body }) => ({
+        ids: (await mill.addMany(body.name, body.items, body.options)).map(({ id }) => id),
+      }),
+    },
+    'GET /api/jobs/:id': {
+      description: 'Get a job with its attempts and logs. Large values are cut short unless `full` is true.',
+      query: { full: field.queryFlag },
+      response: schema.job,
+      handle: async ({ params, query }) => presenter.job(await recordOf(params.id), query.full),
+    },
+    'GET /api/jobs/:id/result': {
+      description:
+        'Wait for a job to end. After `timeout` (30 s by default, 5 min at most) the answer is 202.',
+      query: { timeout: field.queryDuration },
+      response: schema.objectOf({
+        id: schema.string,
+        state: field.state.schema,
+        result: {},
+        error: schema.error,
+      }),
+      async handle({ params: { id }, query: { timeout = USUAL_WAIT } }) {
+        const job = await recordOf(id);
+        const outcome = isOver(job)
+          ? job
+          : await waits.outcomeOf(id, Math.min(Number(timeout), LONGEST_WAIT));
+        if (!outcome) return json({ id, state: (await recordOf(id)).state }, 202);
+        const { state, result, error } = outcome;
+        return {
+          id,
+          state,
+          result: presenter.value(result, job.name, 'result'),
+          error: error && presenter.error(error, job.name, Infinity),
+        };
+      },
+    },
+    'GET /api/jobs/:id/explain': {
+      description: 'Say why a job is waiting.',
+      response: schema.explanation,
+      async handle({ params: { id } }) {
+        const explanation = await mill.explain(id);
+        return explanation.reason === 'unknown' ? notFound('job', id) : explanation;
+      },
+    },
+    'POST /api/jobs/:id/cancel': {
+      description: 'Cancel a job, and stop it if it is running.',
+      response: schema.ok,
+      handle: async ({ params: { id } }) =>
+        (await mill.cancel(id)) ? OK : wrongState(id, 'It is too late to cancel it.'),
+    },
+    'POST /api/jobs/:id/retry': retry,
+    'POST /api/dead-letters/:id/retry': retry,
+    'DELETE /api/jobs/:id': {
+      description: "Delete a job's record, cancelling it first if need be.",
+      response: schema.ok,
+      handle: async ({ params: { id } }) => ((await mill.remove(id)) ? OK : notFound('job', id)),
+    },
+  } satisfies Partial<Routes>;
+}

@@ -1,0 +1,51 @@
+import * as field from '../fields.js';
+import { notFound } from '../refusal.js';
+import { type Context, OK, type Routes } from '../route.js';
+import * as schema from '../schemas.js';
+
+export function scheduleRoutes({ mill, presenter }: Context) {
+  const { schedules } = mill;
+  const change = (action: 'remove' | 'pause' | 'resume', description: string) => ({
+    description,
+    response: schema.ok,
+    handle: async ({ params: { id } }: { params: { id: string } }) =>
+      (await schedules[action](id)) ? OK : notFound('schedule', id),
+  });
+
+  return {
+    'GET /api/schedules': {
+      description: 'List the schedules, with their next runs.',
+      response: schema.objectOf({ schedules: schema.arrayOf(schema.schedule) }),
+      handle: async () => ({ schedules: (await schedules.list()).map((each) => presenter.stored(each)) }),
+    },
+    'POST /api/schedules': {
+      description:
+        "Run a job on a schedule, or change the schedule with this id. The default id is the job's name.",
+      body: {
+        name: field.required(field.name),
+        data: field.anything,
+        options: field.required(field.object(field.scheduleOptions)),
+      },
+      status: 201,
+      response: schema.schedule,
+      handle: async ({ body }) => presenter.stored(await mill.schedule(body.name, body.data, body.options)),
+    },
+    'GET /api/schedules/:id': {
+      description: 'Get a schedule.',
+      response: schema.schedule,
+      handle: async ({ params: { id } }) =>
+        presenter.stored((await schedules.get(id)) ?? notFound('schedule', id), true),
+    },
+    'DELETE /api/schedules/:id': change('remove', 'End a schedule. Runs that were added already go on.'),
+    'POST /api/schedules/:id/pause': change('pause', 'Pause a schedule.'),
+    'POST /api/schedules/:id/resume': change('resume', 'Resume a schedule.'),
+    'POST /api/schedules/:id/run': {
+      description: 'Add a run of a schedule now.',
+      status: 201,
+      response: schema.added,
+      handle: async ({ params: { id } }) => ({
+        id: ((await schedules.runNow(id)) ?? notFound('schedule', id)).id,
+      }),
+    },
+  } satisfies Partial<Routes>;
+}

@@ -1,0 +1,107 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf } from '../../../shared/failure.js';
+import { eventStream } from '../event-stream.js';
+import * as field from '../fields.js';
+import { headersFor, json, Reply } from '../reply.js';
+import { type Context, OK, type Routes } from '../route.js';
+import type { Sampler } from '../sampler.js';
+import * as schema from '../schemas.js';
+
+const { objectOf, arrayOf, string, number, boolean, some } = schema;
+
+const PROMETHEUS = 'text/plain; version=0.0.4; charset=utf-8';
+
+/** A probe wants its answer sooner than a driver gives up. */
+const HEALTH_TIMEOUT = 2000;
+
+export function statusRoutes(context: Context, sampler: Sampler, readOnly: boolean) {
+  const { mill, core } = context;
+  const toggle = (action: 'pause' | 'resume', description: string) => ({
+    description,
+    response: schema.ok,
+    handle: ({ params }: { params: { queue?: string } }) => mill[action](params.queue).then(() => OK),
+  });
+
+  async function storesAnswer(): Promise<boolean> {
+    const answers = core.connections.map(({ driver }) =>
+      driver.cells.read(['health']).then(
+        () => true,
+        (error) => codeOf(error) === 'UNSUPPORTED',
+      ),
+    );
+    return (await Promise.race([Promise.all(answers), sleep(HEALTH_TIMEOUT, [false], { ref: false })])).every(
+      Boolean,
+    );
+  }
+
+  return {
+    'GET /api/info': {
+      description: 'Say whether the API is read-only, and list the connections.',
+      response: objectOf({
+        readOnly: boolean,
+        connections: arrayOf(objectOf({ name: string, label: string, durable: boolean })),
+      }),
+      handle: () => ({
+        readOnly,
+        connections: core.connections.map(({ name, durable, driver }) => ({
+          name,
+          label: driver.traits.label,
+          durable,
+        })),
+      }),
+    },
+    'GET /api/stats': {
+      description: 'Get counts, rates and latency by queue, with threads, limits, workers and alerts.',
+      response: schema.stats,
+      handle: () => mill.stats(),
+    },
+    'GET /api/stats/history': {
+      description: 'Get the totals of the last fifteen minutes, oldest first.',
+      response: objectOf({
+        points: arrayOf(objectOf({ time: number, ...schema.figures, busyThreads: number })),
+      }),
+      handle: () => ({ points: sampler.history }),
+    },
+    'GET /api/queues': {
+      description: 'Get the figures of each queue.',
+      response: objectOf({ queues: schema.queues }),
+      handle: async () => ({ queues: (await mill.stats()).queues }),
+    },
+    'GET /api/limits': {
+      description: 'Get the use of each limit.',
+      response: objectOf({ limits: arrayOf(some) }),
+      handle: async () => ({ limits: (await mill.stats()).limits }),
+    },
+    'GET /api/workers': {
+      description: 'List the live worker processes.',
+      response: objectOf({ workers: arrayOf(some) }),
+      handle: async () => ({ workers: (await mill.stats()).workers }),
+    },
+    'POST /api/queues/:queue/pause': toggle('pause', 'Start no more jobs of a queue, in any process.'),
+    'POST /api/queues/:queue/resume': toggle('resume', 'Resume a queue.'),
+    'POST /api/pause': toggle('pause', 'Pause all queues.'),
+    'POST /api/resume': toggle('resume', 'Resume all queues.'),
+    'GET /api/events': {
+      description: 'Follow server-sent events. `types` is a list with commas: `stats,alert` by default.',
+      query: { types: field.text },
+      type: 'text/event-stream',
+      response: string,
+      handle: ({ query: { types = 'stats,alert' } }) => eventStream(context, sampler, types),
+    },
+    'GET /metrics': {
+      description: 'Get metrics for Prometheus.',
+      type: PROMETHEUS,
+      response: string,
+      handle: async () => new Reply(200, headersFor(PROMETHEUS), await mill.metrics()),
+    },
+    'GET /health': {
+      description: 'Answer 200 while the mill is open and its stores answer, and otherwise 503.',
+      open: true,
+      response: objectOf({ status: { enum: ['ok', 'closing', 'unavailable'] } }),
+      async handle() {
+        if (core.state !== 'open') return json({ status: 'closing' }, 503);
+        return (await storesAnswer()) ? { status: 'ok' as const } : json({ status: 'unavailable' }, 503);
+      },
+    },
+  } satisfies Partial<Routes>;
+}

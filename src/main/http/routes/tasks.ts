@@ -1,0 +1,64 @@
+import { createHash } from 'node:crypto';
+import * as field from '../fields.js';
+import { Refusal } from '../refusal.js';
+import type { Context, Routes } from '../route.js';
+import * as schema from '../schemas.js';
+
+const repeat = field.object<{ cron?: string; every?: number | string; tz?: string }>({
+  cron: field.text,
+  every: field.duration,
+  tz: field.name,
+});
+
+const { objectOf, arrayOf, string } = schema;
+
+export function taskRoutes({ mill, core, presenter }: Context) {
+  return {
+    'GET /api/tasks': {
+      description: 'List the jobs that are registered here or on a live worker.',
+      response: objectOf({ tasks: arrayOf(objectOf({ name: string, workers: schema.number })) }),
+      async handle() {
+        const counts = new Map(core.registry.names.both.map((name) => [name, 0]));
+        for (const { jobs } of (await mill.stats()).workers)
+          for (const name of jobs) counts.set(name, (counts.get(name) ?? 0) + 1);
+        return { tasks: [...counts.keys()].sort().map((name) => ({ name, workers: counts.get(name) ?? 0 })) };
+      },
+    },
+    'POST /api/tasks/:id/schedule': {
+      description: 'Run a job once with `params` as its data, or with `options.repeat` on a schedule.',
+      body: { params: field.anything, options: field.object({ ...field.callOptions, repeat }) },
+      response: objectOf({ id: string, schedule: schema.schedule }),
+      async handle({ params: { id: name }, body: { params, options: { repeat, ...options } = {} } }) {
+        try {
+          core.admission.definitionFor(name);
+        } catch (error) {
+          throw new Refusal('NOT_FOUND', (error as Error).message);
+        }
+        if (!repeat) return { id: (await mill.add(name, params, options)).id };
+        // The same request again changes nothing, and another one does not replace it.
+        const { cron, every, tz: timezone } = repeat;
+        const digest = createHash('sha256')
+          .update(JSON.stringify([name, cron, every, timezone, params]))
+          .digest('hex');
+        const id = `${name.slice(0, 150).toWellFormed()}:${digest.slice(0, 12)}`;
+        const schedule = await mill.schedule(name, params, { id, ...options, cron, every, timezone });
+        return { id: schedule.id, schedule: presenter.stored(schedule) };
+      },
+    },
+    'POST /api/emit': {
+      description: 'Give an event to the loaded rules, which add a job for each match.',
+      body: { data: field.required(field.anything) },
+      response: objectOf({
+        jobs: arrayOf(objectOf({ id: string, rule: string, job: string })),
+        errors: arrayOf(objectOf({ rule: string, job: string, error: schema.error })),
+      }),
+      async handle({ body }) {
+        const { handles, errors } = await mill.emit(body.data);
+        return {
+          jobs: handles.map(({ id, rule, job }) => ({ id, rule, job })),
+          errors: errors.map(({ rule, job, error }) => ({ rule, job, error: presenter.error(error, job) })),
+        };
+      },
+    },
+  } satisfies Partial<Routes>;
+}

@@ -1,0 +1,138 @@
+import type { Figures } from '../monitoring/stats.js';
+import { state } from './fields.js';
+import type { DeadGroup, ErrorBody, Explanation, JobSummary, WirePreset, WireSchedule } from './wire.js';
+
+// The JSON Schemas of answers. Each names every field of its type, or it does not compile.
+
+export const string = { type: 'string' };
+export const number = { type: 'number' };
+export const boolean = { type: 'boolean' };
+export const some = { type: 'object' };
+export const arrayOf = (items: object) => ({ type: 'array', items });
+export const objectOf = <T = Record<string, unknown>>(properties: Record<keyof NoInfer<T>, object>) => ({
+  type: 'object',
+  properties,
+});
+
+export const ok = objectOf({ ok: { const: true } });
+export const added = objectOf({ id: string });
+export const count = objectOf({ count: number });
+export const error = objectOf({ name: string, message: string, stack: string, code: {}, cause: {} });
+
+export const refusal = objectOf<ErrorBody>({
+  error: objectOf<ErrorBody['error']>({
+    code: string,
+    message: string,
+    field: string,
+    issues: arrayOf(some),
+    id: string,
+  }),
+});
+
+const summary = objectOf<JobSummary>({
+  id: string,
+  name: string,
+  queue: string,
+  state: state.schema,
+  priority: number,
+  key: string,
+  data: {},
+  result: {},
+  error,
+  progress: number,
+  addedAt: number,
+  dueAt: number,
+  startedAt: number,
+  finishedAt: number,
+  attemptCount: number,
+  clipped: boolean,
+});
+
+export const page = objectOf({ jobs: arrayOf(summary), cursor: string });
+
+export const job = objectOf({
+  ...summary.properties,
+  attempts: arrayOf(objectOf({ startedAt: number, finishedAt: number, error })),
+  logs: arrayOf(objectOf({ level: string, time: number, values: arrayOf({}) })),
+});
+
+export const explanation = objectOf<Explanation>({
+  reason: string,
+  message: string,
+  until: number,
+  limit: string,
+  key: string,
+  ahead: number,
+  exact: boolean,
+});
+
+export const deadGroup = objectOf<DeadGroup>({
+  id: string,
+  name: string,
+  queues: arrayOf(string),
+  count: number,
+  error,
+  newestId: string,
+  firstAt: number,
+  lastAt: number,
+});
+
+export const schedule = objectOf<WireSchedule>({
+  id: string,
+  job: string,
+  data: {},
+  cron: string,
+  every: number,
+  timezone: string,
+  missed: string,
+  overlap: string,
+  options: some,
+  declared: boolean,
+  paused: boolean,
+  nextAt: number,
+  lastAt: number,
+});
+
+export const preset = objectOf<WirePreset>({
+  name: string,
+  job: string,
+  data: {},
+  options: some,
+  description: string,
+  enabled: boolean,
+});
+
+const percentiles = { ...objectOf({ p50: number, p95: number, p99: number }), type: ['object', 'null'] };
+
+export const figures = objectOf<Figures>({
+  waiting: number,
+  delayed: number,
+  running: number,
+  dead: number,
+  completed: number,
+  cancelled: number,
+  failed: number,
+  died: number,
+  added: number,
+  addedPerSecond: number,
+  finishedPerSecond: number,
+  attempts: number,
+  failureRate: number,
+  waitTime: percentiles,
+  runTime: percentiles,
+  oldestAge: number,
+  drainTime: { type: ['number', 'null'] },
+}).properties;
+
+export const queues = { type: 'object', additionalProperties: objectOf({ ...figures, paused: boolean }) };
+
+export const stats = objectOf({
+  time: number,
+  ...figures,
+  queues,
+  threads: objectOf({ total: number, busy: number, replaced: number }),
+  eventLoopDelay: objectOf({ p50: number, p99: number, max: number }),
+  limits: arrayOf(some),
+  workers: arrayOf(some),
+  alerts: arrayOf(some),
+});
