@@ -16,6 +16,12 @@ export const aLogger = check(
   (value): value is Logger => isObject(value) && LEVELS.every((level) => typeof value[level] === 'function'),
 );
 
+/** Further lines are indented and control characters spelled out, so that no text can pass for another entry. */
+const inert = (text: string): string =>
+  text.replace(/(?!\t)\p{Cc}/gu, (control) =>
+    control === '\n' ? '\n  ' : `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`,
+  );
+
 /** Writes to the user's logger. Without one, the mill's own warnings and errors go to the console. */
 export class Log {
   constructor(private readonly logger: Logger | undefined) {}
@@ -45,7 +51,7 @@ export class Log {
           ? `[${JSON.stringify(fields.job)} ${JSON.stringify(fields.id)}]`
           : '[threadmill]';
         logger[level](
-          `${from} ${message}`.replaceAll('%', fields.err ? '%%' : '%'),
+          `${from} ${inert(message)}`.replaceAll('%', fields.err ? '%%' : '%'),
           ...(fields.err ? [fields.err] : []),
         );
       }
