@@ -15,17 +15,22 @@ import type { AnyRoute } from './route.js';
 
 type Env = { Bindings: { outgoing?: ServerResponse } };
 
+/** A copy is a real `Response` even if the program has put Hono's in its place, which would be sent again. */
+const SENT = RESPONSE_ALREADY_SENT.clone();
+
 /**
  * A `Response` costs more than all the rest of a request, and Hono's lighter one replaces the globals of the
  * program that we are a guest in. So where there is a socket, a reply goes straight to it.
  */
 function send({ env: { outgoing }, req }: HonoContext<Env>, { status, headers, body }: Reply): Response {
-  if (body instanceof ReadableStream && req.method === 'HEAD') void body.cancel();
-  if (!outgoing || body instanceof ReadableStream)
-    return new Response(req.method === 'HEAD' ? null : body, { status, headers });
+  if (req.method === 'HEAD') {
+    if (body instanceof ReadableStream) void body.cancel();
+    return new Response(null, { status, headers });
+  }
+  if (!outgoing || body instanceof ReadableStream) return new Response(body, { status, headers });
   const length = body === null ? {} : { 'content-length': Buffer.byteLength(body) };
   outgoing.writeHead(status, { ...headers, ...length }).end(body);
-  return RESPONSE_ALREADY_SENT;
+  return SENT;
 }
 
 /** Takes `base` off the front of a path that has it there. */

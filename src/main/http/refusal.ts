@@ -56,12 +56,16 @@ export function errorBody(error: unknown): ErrorBody {
   return { error: { code, message, field: fieldOf(error), issues, id } };
 }
 
+/** The ways in which the mill's checks name an option. */
+const OPTION_AT_FAULT =
+  /(?:^|option |got |both |either |have |Each of )"(\w+)"|(?:^Unknown|cannot use the) (connection|cron)/;
+
 function fieldOf({ code, message, field, issues }: Expected): string | undefined {
   if (field) return field;
   if (code === 'INVALID_DATA') return issues?.[0]?.path ?? 'data';
   if (code === 'UNKNOWN_JOB') return 'name';
-  // The mill's checks quote the option at fault, and begin with it or with the job that got it.
-  return code === 'INVALID_OPTION' ? /(?:^|option |got |either |have )"(\w+)"/.exec(message)?.[1] : undefined;
+  const named = code === 'INVALID_OPTION' ? OPTION_AT_FAULT.exec(message) : null;
+  return named?.[1] ?? named?.[2];
 }
 
 export function errorReply(error: unknown): Reply {
