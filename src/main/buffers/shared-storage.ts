@@ -54,7 +54,7 @@ export class SharedStorage implements Storage, Backlog {
 
   async push(items: string[]): Promise<void> {
     const { driver, hints } = this.#connection;
-    const jobs = items.map((item) => new JobRow(ITEM, this.#queue, 0, item, '', undefined));
+    const jobs = items.map((item) => new JobRow(ITEM, this.#queue, 0, 0, item, '', undefined));
     const hint = encodeHints([{ kind: 'changed', topic: this.#queue }], hints.nodeId);
     await patiently(() => driver.add(jobs, { hint }));
   }
