@@ -6,10 +6,13 @@ import type { Attempt } from './attempt.js';
  * definition has a `limit` or whose queue has a `rate`, and only when a lane has room for them.
  */
 export interface Gate {
-  /** The most jobs of this name to claim from one group at a time. */
+  /** The most jobs of this name to claim from one group at a time. It may be 0. */
   cap(name: string): number;
-  /** Answers for each attempt, in order. They are all of one queue, and the first should get the first permit. */
-  take(attempts: readonly Attempt[]): Promise<(Permit | Hold)[]>;
+  /**
+   * Answers for each attempt, in order. They are all of one queue, and the first should get the first permit.
+   * An error is for a job that no limit could ever allow.
+   */
+  take(attempts: readonly Attempt[]): Promise<(Permit | Hold | Error)[]>;
   /** The attempt threw `RetryAfter`. Called before its permit is released. */
   defer(attempt: Attempt, request: RetryAfter): void;
 }

@@ -1,5 +1,5 @@
 import { now } from '../../shared/clock.js';
-import { toError } from '../../shared/failure.js';
+import { isError, toError } from '../../shared/failure.js';
 import type { Attempt } from './attempt.js';
 import { type Feed, MAX_CLAIM } from './feed.js';
 import type { Hold, Permit } from './gate.js';
@@ -16,7 +16,7 @@ export async function seekPermits(feed: Feed, count: number, supervisor: Supervi
     .slice(0, count)
     .filter((attempt) => attempt.phase === 'waiting' && attempt.needsPermit);
   feed.pending = 'permits';
-  let answers: (Permit | Hold)[];
+  let answers: (Permit | Hold | Error)[];
   try {
     answers = await gate.take(asked);
   } catch (error) {
@@ -26,12 +26,14 @@ export async function seekPermits(feed: Feed, count: number, supervisor: Supervi
 
   const regrouped = new Map<Attempt, string>();
   const parks = new Map<string, number>();
+  const unfit = new Map<Attempt, Error>();
   let granted = 0;
   let queueWait: number | undefined;
   asked.forEach((attempt, index) => {
     const answer = answers[index];
     if (!answer) return;
-    if ('release' in answer) {
+    if (isError(answer)) unfit.set(attempt, answer);
+    else if ('release' in answer) {
       granted++;
       if (attempt.phase === 'waiting') attempt.permit = answer;
       else answer.release();
@@ -42,6 +44,10 @@ export async function seekPermits(feed: Feed, count: number, supervisor: Supervi
     }
   });
 
+  if (unfit.size > 0) {
+    for (const attempt of feed.extract((each) => unfit.has(each) && each.phase === 'waiting'))
+      supervisor.fail(attempt, unfit.get(attempt) as Error, now(), { kind: 'give up' });
+  }
   if (queueWait !== undefined) feed.heldUntil = now() + queueWait;
   feed.ration = Math.min(queueWait === undefined ? 2 * feed.ration : 2 * granted + 1, MAX_CLAIM);
   if (parks.size > 0) {

@@ -1,30 +1,110 @@
-import { anObject } from '../../shared/checks.js';
+import { aFunction, aName } from '../../shared/checks.js';
 import type { Definition } from '../../shared/definition.js';
-import type { Duration } from '../../shared/duration.js';
-import { UnsupportedError } from '../../shared/errors.js';
+import type { JobThrottle } from '../../shared/job/throttle.js';
+import { aKey, type LimitKey, type Use } from '../../shared/limit-use.js';
 import type { Connection } from '../connection/connection.js';
 import type { Gate, Unhold } from '../dispatch/gate.js';
 import type { Core, Part } from '../mill/core.js';
+import { chargesOf, findLimit, groupFor, tooCostly, usesOf } from './charge.js';
+import { LimitGate } from './gate.js';
+import { jobPermitCalls } from './job-permits.js';
+import { type Allowance, checkedRule, someLimits, someTerms } from './limit.js';
+import { Limiter } from './limiter.js';
+import { Throttle, ThrottledCall } from './throttle.js';
+import { type LimitUsage, limitUsage } from './usage.js';
 
-export interface Rate {
-  max: number;
-  per: Duration;
+export { aRate, type Rate } from './limit.js';
+
+export interface LimitOptions {
+  /** Limits by name, which any jobs and calls can share. On a durable connection they hold over all processes. */
+  limits?: Record<string, Allowance>;
 }
 
-export const aRate = anObject;
+export const limitOptions = { limits: someLimits };
 
-export type LimitOptions = object;
-export const limitOptions = {};
-export type LimitsApi = object;
+/** A mill's named limits. */
+export interface Limits {
+  /**
+   * Gives one key an allowance of its own, in every process, until it is set to `undefined`. What it leaves
+   * out stays as the limit has it. The key `undefined` stands for the jobs and calls that have none.
+   */
+  set(name: string, key: LimitKey | undefined, allowance: Allowance | undefined): Promise<void>;
+  /** Each limit's allowance and use, with its busiest keys. */
+  list(): Promise<LimitUsage[]>;
+}
+
+export interface LimitsApi {
+  /** Calls a function once the limits allow it, and again after a pause if it throws `RetryAfter`. */
+  readonly throttle: JobThrottle;
+  readonly limits: Limits;
+}
+
+/** A process that only adds jobs need not be told the limits. */
+const knowsLimits = ({ settings }: Core): boolean => settings.work !== false || settings.limits !== undefined;
+
+function checkUses(core: Core, job: string, uses: readonly Use[]): void {
+  if (!knowsLimits(core)) return;
+  for (const charge of chargesOf(core.settings.limits, uses, `Job "${job}"`)) {
+    if (charge.cost > charge.limit.rule.max) throw tooCostly(charge, charge.limit.rule.max);
+  }
+}
 
 /** The group of a job whose definition has a `limit`. Throws if its key or cost is unfit. */
-export const groupOf = (_core: Core, _definition: Definition, _data: unknown): string => '';
+export function groupOf(core: Core, definition: Definition, data: unknown): string {
+  const uses = usesOf(definition, data);
+  if (uses.some(({ cost }) => cost > 1)) checkUses(core, definition.name, uses);
+  return groupFor(definition.name, uses);
+}
 
 /** Called while the connection is being constructed, before it is open. */
-export const createGate = (_core: Core, _connection: Connection, _unhold: Unhold): Gate => ({
-  cap: () => 1,
-  take: () => Promise.reject(new UnsupportedError('Limits are not built yet.')),
-  defer() {},
-});
+export const createGate = (core: Core, connection: Connection, unhold: Unhold): Gate =>
+  new LimitGate(core, connection, unhold);
 
-export const limitsPart = (_core: Core): Part<LimitsApi> => ({ api: {} });
+export function limitsPart(core: Core): Part<LimitsApi> {
+  const throttle = new Throttle(core);
+  core.registry.checks.push(({ name: job, limit = [] }) => {
+    const uses = limit.map(({ name, cost }) => ({
+      name,
+      key: '',
+      cost: typeof cost === 'number' ? cost : 0,
+    }));
+    checkUses(core, job, uses);
+  });
+
+  const limits: Limits = {
+    async set(name, key, allowance) {
+      core.assertOpen(true);
+      const limit = findLimit(core.settings.limits, aName(name, "A limit's name"), 'A call of limits.set');
+      const account = {
+        limit,
+        key: key === undefined || key === '' ? '' : aKey(key, 'The key of limits.set'),
+      };
+      const what = 'The allowance of limits.set';
+      const terms = allowance === undefined ? undefined : someTerms(allowance, what);
+      checkedRule({ ...limit.rule.terms, ...terms }, what);
+      await Promise.all(core.connections.map((connection) => Limiter.of(connection).allow(account, terms)));
+    },
+    async list() {
+      core.assertOpen(true);
+      return limitUsage(core);
+    },
+  };
+
+  return {
+    api: {
+      limits,
+      throttle: (limit, call) =>
+        new Promise((resolve, reject) => {
+          const connection = core.connection();
+          const charges = throttle.chargesOf(limit);
+          aFunction(call, 'The second argument of throttle');
+          throttle.join(connection, new ThrottledCall(throttle, connection, charges, call, resolve, reject));
+        }),
+    },
+    calls: jobPermitCalls(core, throttle),
+    async close() {
+      throttle.close();
+      await Promise.all(core.connections.map(Limiter.close));
+    },
+  };
+}

@@ -1,7 +1,82 @@
+import { aFunction } from '../checks.js';
+import { now } from '../clock.js';
+import { aCallLimit, type CallLimits } from '../limit-use.js';
+import { asksForPause, heed, MAX_REPEATS, type Pause } from '../retry-after.js';
 import type { Link } from './link.js';
 
-export type JobThrottle = unknown;
+/**
+ * Calls `call` once the limits allow it. If it throws `RetryAfter`, or returns a response that asks for a
+ * pause, the limit is paused everywhere and then the call is repeated.
+ */
+export type JobThrottle = <Result>(
+  limit: CallLimits,
+  call: () => Result | PromiseLike<Result>,
+) => Promise<Result>;
 
-export const throttleFor = (_link: Link): JobThrottle => undefined;
+export const throttleFor =
+  (link: Link): JobThrottle =>
+  (limit, call) =>
+    link.owe(throttle(link, limit, call));
 
-export const fetchFor = (_link: Link): typeof fetch => fetch;
+export const fetchFor =
+  (link: Link): typeof fetch =>
+  async (input, init) => {
+    const own = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+    const signal = own ? AbortSignal.any([own, link.signal]) : link.signal;
+    return heed(await fetch(input, { ...init, signal }));
+  };
+
+async function throttle<Result>(
+  link: Link,
+  limit: CallLimits,
+  call: () => Result | PromiseLike<Result>,
+): Promise<Result> {
+  aCallLimit(limit, 'The limit of throttle');
+  aFunction(call, 'The second argument of throttle');
+  const ticket = crypto.randomUUID();
+  try {
+    let pause: Pause | undefined;
+    for (let repeats = 0; ; repeats++) {
+      await untilStopped(link, () => link.call('takePermit', ticket, limit, pause));
+      try {
+        return heed(await begin(link, ticket, call));
+      } catch (error) {
+        if (!asksForPause(error) || repeats === MAX_REPEATS) throw error;
+        pause = { delay: error.delay, limit: error.limit };
+      }
+    }
+  } finally {
+    await link.call('releasePermit', ticket);
+  }
+}
+
+function begin<Result>(link: Link, ticket: string, call: () => Result): Result {
+  try {
+    return call();
+  } finally {
+    // Read after the call has begun, the time is never too early. If the news is lost, the release stands in.
+    link.call('startPermit', ticket, now()).catch(() => {});
+  }
+}
+
+/** The waits of each job. They share one listener, since a signal warns of more than ten. */
+const waits = new WeakMap<Link, Set<(reason: unknown) => void>>();
+
+async function untilStopped(link: Link, wait: () => Promise<unknown>): Promise<void> {
+  const { signal } = link;
+  signal.throwIfAborted();
+  const rejections = waits.get(link) ?? new Set();
+  if (!waits.has(link)) {
+    waits.set(link, rejections);
+    signal.addEventListener('abort', () => {
+      for (const reject of rejections) reject(signal.reason);
+    });
+  }
+  await new Promise((resolve, reject) => {
+    rejections.add(reject);
+    wait()
+      .then(resolve, reject)
+      .finally(() => rejections.delete(reject));
+  });
+  if (!link.isRunning()) throw signal.reason;
+}

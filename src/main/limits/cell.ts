@@ -1,0 +1,103 @@
+import { UnsupportedError } from '../../shared/errors.js';
+import { Ledger, ROUNDING } from './ledger.js';
+import type { Limit, Terms } from './limit.js';
+
+const VERSION = 1;
+
+/** A cell from further in the future than this was written before the store's clock was set back. */
+const CLOCK_JUMP = 5000;
+
+/** What one process holds of a ledger. It lapses unless the process renews it. */
+type Share = [node: string, pending: number, running: number, until: number];
+
+/** A cell's JSON. Its other times are milliseconds from `at`. */
+interface Stored {
+  v: number;
+  at: number;
+  starts?: number[];
+  shares?: Share[];
+  paused?: number;
+  due?: number;
+  reserved?: [owner: string, cost: number, until: number];
+  own?: Record<string, unknown>;
+}
+
+/** A ledger that was read from a store's cell at `time`, without the share of the process that reads it. */
+export class Cell {
+  readonly ledger: Ledger;
+  /** Whether it must be written back. */
+  changed = false;
+  readonly #others: Share[] = [];
+
+  constructor(
+    limit: Limit,
+    readonly text: string | undefined,
+    private readonly time: number,
+    private readonly node?: string,
+  ) {
+    this.ledger = new Ledger(limit.rule);
+    if (text !== undefined) this.#read(JSON.parse(text), limit);
+  }
+
+  #read(stored: Stored, limit: Limit): void {
+    if (stored.v !== VERSION) {
+      throw new UnsupportedError(
+        `The limit "${limit.name}" was stored by a newer threadmill. Upgrade this one.`,
+      );
+    }
+    const { ledger, time } = this;
+    const { starts = [], shares = [], paused, due, reserved, own } = stored;
+    this.changed = stored.at > time + CLOCK_JUMP;
+    const at = this.changed ? time : stored.at;
+    if (own) ledger.allow(termsFrom(own));
+    ledger.entries = starts.map((each, index) => (index % 2 === 0 ? at + each : each));
+    ledger.used = starts.reduce((sum, each, index) => (index % 2 === 0 ? sum : sum + each), 0);
+    if (paused) ledger.pausedUntil = at + paused;
+    if (due !== undefined) ledger.dueAt = at + due;
+    if (reserved) ledger.reservation = { owner: reserved[0], cost: reserved[1], until: at + reserved[2] };
+    for (const [node, pending, running, until] of shares) {
+      if (node === this.node) continue;
+      // A process that fell silent may have used its permits at any time while its share lasted.
+      if (at + until <= time) ledger.enter(pending, at + until, at + until);
+      else {
+        this.#others.push([node, pending, running, at + until - time]);
+        ledger.pending += pending;
+        ledger.running += running;
+      }
+    }
+  }
+
+  /** The cell as it now stands. What the others do not hold is this process's share, for `lease`. */
+  write(lease: number): { value: string | null; ttl?: number } {
+    const { ledger, time } = this;
+    const { reservation, ownTerms, rule } = ledger;
+    ledger.dropThrough(time - rule.window);
+    let { pending, running } = ledger;
+    let lasts = ledger.quietAt - time;
+    for (const share of this.#others) {
+      pending -= share[1];
+      running -= share[2];
+    }
+    const shares = [...this.#others];
+    if (pending > ROUNDING || running > 0) shares.push([this.node ?? '', pending, running, lease]);
+    for (const share of shares) lasts = Math.max(lasts, share[3] + rule.window);
+    if (lasts <= 0 && !ownTerms) return { value: null };
+
+    const from = (moment: number) => Math.ceil(moment - time);
+    const stored: Stored = { v: VERSION, at: time };
+    if (ledger.entries.length > 0)
+      stored.starts = ledger.entries.map((each, index) => (index % 2 === 0 ? from(each) : each));
+    if (shares.length > 0) stored.shares = shares;
+    if (ledger.pausedUntil > time) stored.paused = from(ledger.pausedUntil);
+    if (ledger.dueAt > 0) stored.due = ledger.dueAt - time;
+    if (reservation && reservation.until > time)
+      stored.reserved = [reservation.owner, reservation.cost, from(reservation.until)];
+    if (ownTerms) stored.own = ownTerms;
+    const value = JSON.stringify(stored);
+    return ownTerms ? { value } : { value, ttl: Math.ceil(lasts) };
+  }
+}
+
+/** JSON has written `Infinity` as `null`. */
+const termsFrom = (own: Record<string, unknown>): Terms =>
+  Object.fromEntries(Object.entries(own).map(([term, value]) => [term, value ?? Infinity]));

@@ -1,0 +1,166 @@
+import { Alarm, now } from '../../shared/clock.js';
+import type { RetryAfter } from '../../shared/errors.js';
+import { toError } from '../../shared/failure.js';
+import type { JobUse } from '../../shared/limit-use.js';
+import type { Connection } from '../connection/connection.js';
+import type { Attempt } from '../dispatch/attempt.js';
+import { MAX_CLAIM } from '../dispatch/feed.js';
+import type { Gate, Hold, Permit, Unhold } from '../dispatch/gate.js';
+import type { Core } from '../mill/core.js';
+import type { Handler } from '../mill/registry.js';
+import { type Charge, groupFor, idOf, isFixed } from './charge.js';
+import { accountToPause, chargeOfQueue, chargesOfJob } from './job-charges.js';
+import type { Refusal, Request } from './keeper.js';
+import { catchUp } from './ledger.js';
+import { Limiter, LONGEST_WAIT } from './limiter.js';
+import { Pace } from './permit.js';
+
+/** What the gate knows of the jobs of one name. */
+class Kind extends Pace {
+  /** The request of every one of them, if their data has no part in it. */
+  fixed: Request | undefined;
+  /** Until then a limit that all its groups share is used up, so none of them is worth claiming. */
+  closedUntil = 0;
+}
+
+/** Puts a connection's jobs to its limiter. */
+export class LimitGate implements Gate {
+  readonly #kinds = new Map<string, Kind>();
+  readonly #reopening = new Alarm(() => this.#reopen());
+
+  constructor(
+    private readonly core: Core,
+    private readonly connection: Connection,
+    private readonly unhold: Unhold,
+  ) {}
+
+  cap(name: string): number {
+    if (this.connection.inline) return MAX_CLAIM;
+    if (this.#kindOf(name).closedUntil > now()) return 0;
+    const { limit = [] } = this.core.registry.get(name).definition;
+    return Math.min(MAX_CLAIM, ...limit.map((use) => this.#mostAtOnce(use)));
+  }
+
+  async take(attempts: readonly Attempt[]): Promise<(Permit | Hold | Error)[]> {
+    const limiter = Limiter.of(this.connection);
+    const made = attempts.map((attempt) => this.#requestOf(attempt));
+    const own = made.some((each) => each instanceof Promise)
+      ? await Promise.all(made)
+      : (made as (Request | Error)[]);
+    const rate = attempts[0] && chargeOfQueue(this.core.settings, attempts[0].job.queue);
+    const requests = own
+      .filter((each): each is Request => !(each instanceof Error))
+      .map((each) => (rate ? { owner: each.owner, charges: [rate, ...each.charges] } : each));
+    const answers = await limiter.keeper.take(requests);
+
+    const holds = new Map<Refusal, Hold>();
+    let next = 0;
+    return attempts.map((attempt, index) => {
+      if (own[index] instanceof Error) return own[index];
+      const request = requests[next] as Request;
+      const answer = answers[next++] as (typeof answers)[number];
+      if (answer instanceof Error) return answer;
+      if (answer === 'granted') return this.#permit(limiter, attempt, request);
+      const hold = holds.get(answer) ?? this.#hold(limiter, attempt, request, answer);
+      holds.set(answer, hold);
+      return hold;
+    });
+  }
+
+  defer(attempt: Attempt, { delay, limit }: RetryAfter): void {
+    const { core, connection } = this;
+    const pause = (request: Request | Error) => {
+      const account = accountToPause(core.settings, request instanceof Error ? [] : request.charges, limit);
+      if (!account) return;
+      Limiter.of(connection).pause(account, delay);
+      // Jobs that have their permit and have not begun must ask again, once the lane has finished reporting.
+      const { group } = attempt.job;
+      queueMicrotask(() =>
+        core.dispatcher.handBack(
+          ({ job, permit, feed }) => !!permit && feed === attempt.feed && job.group === group,
+        ),
+      );
+    };
+    const report = (error: unknown) => core.events.report(toError(error));
+    try {
+      const request = this.#requestOf(attempt);
+      if (request instanceof Promise) request.then(pause).catch(report);
+      else pause(request);
+    } catch (error) {
+      report(error);
+    }
+  }
+
+  #kindOf(name: string): Kind {
+    let kind = this.#kinds.get(name);
+    if (!kind) {
+      kind = new Kind();
+      this.#kinds.set(name, kind);
+    }
+    return kind;
+  }
+
+  #mostAtOnce({ name, cost }: JobUse): number {
+    const rule = this.core.settings.limits?.get(name)?.rule;
+    if (!rule) return MAX_CLAIM;
+    const room = rule.spacing > 0 ? catchUp(rule.spacing) / rule.spacing : rule.max;
+    return Math.min(rule.concurrency, Math.ceil(room / (typeof cost === 'number' ? cost : 1)));
+  }
+
+  /** Its owner is the job's group, which the job itself lacks if its producer had no definition. */
+  #requestOf({ job, handler, policy }: Attempt): Request | Error | Promise<Request | Error> {
+    const kind = this.#kindOf(job.name);
+    if (kind.fixed) return kind.fixed;
+    const { definition }: Handler = handler;
+    const requestFor = (charges: Charge[]): Request => {
+      const request = { charges, owner: charges.length > 0 ? groupFor(job.name, charges) : '' };
+      if (definition.limit?.every(isFixed) ?? true) kind.fixed = request;
+      return request;
+    };
+    try {
+      const charges = chargesOfJob(this.core.settings, definition, job, policy.validated === true);
+      return charges instanceof Promise ? charges.then(requestFor, toError) : requestFor(charges);
+    } catch (error) {
+      return toError(error);
+    }
+  }
+
+  #permit(limiter: Limiter, { job }: Attempt, { charges, owner }: Request): Permit {
+    // Another process may park the group for want of a place, and has no way to hear when this one frees it.
+    if (this.connection.durable && !this.connection.driver.channel) {
+      for (const charge of charges) {
+        if (charge.limit.rule.concurrency === Infinity) continue;
+        const { queue } = job;
+        limiter.waiters.add(idOf(charge), `held\0${queue}\0${owner}`, LONGEST_WAIT, () =>
+          this.unhold(queue, owner),
+        );
+      }
+    }
+    return limiter.permits.issue(charges, this.#kindOf(job.name));
+  }
+
+  #hold(limiter: Limiter, { job, handler }: Attempt, { owner }: Request, refusal: Refusal): Hold {
+    const { queue } = job;
+    const { limit } = refusal.charge;
+    const group = limit.kind === 'rate' ? undefined : owner;
+    const kind = this.#kindOf(job.name);
+    const wait = limiter.wait(refusal, `${queue}\0${group ?? ''}`, () => {
+      kind.closedUntil = 0;
+      this.unhold(queue, group);
+    });
+    const uses = (group && handler.definition.limit) || [];
+    const isKeyed = ({ key }: JobUse) => typeof key === 'function';
+    if (uses.some(isKeyed) && uses.some((use) => use.name === limit.name && !isKeyed(use))) {
+      kind.closedUntil = now() + wait;
+      this.#reopening.ringBy(kind.closedUntil);
+    }
+    return { group, wait };
+  }
+
+  #reopen(): void {
+    const time = now();
+    for (const { closedUntil } of this.#kinds.values())
+      if (closedUntil > time) this.#reopening.ringBy(closedUntil);
+    this.connection.hints.tell([{ kind: 'poll' }]);
+  }
+}

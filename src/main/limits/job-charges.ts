@@ -1,0 +1,42 @@
+import { decode } from '../../shared/codec/decode.js';
+import type { Definition } from '../../shared/definition.js';
+import { validate } from '../../shared/schema.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+import type { Settings } from '../mill/options.js';
+import { type Account, type Charge, chargesOf, findLimit, isFixed, usesOf } from './charge.js';
+import { limitOf } from './limit.js';
+
+/** What a job takes from its own limits. It is a promise only if the job's schema has yet to check the data. */
+export function chargesOfJob(
+  { limits }: Settings,
+  definition: Definition,
+  job: StoredJob,
+  validated: boolean,
+): Charge[] | Promise<Charge[]> {
+  const { name, input, limit = [] } = definition;
+  const from = (data: unknown) => chargesOf(limits, usesOf(definition, data), 'A job');
+  if (limit.every(isFixed)) return from(undefined);
+  const data = decode(job.data);
+  return input && !validated ? Promise.resolve(validate(input, data, name)).then(from) : from(data);
+}
+
+/** What a job takes from its queue's rate, if there is one. */
+export function chargeOfQueue({ queues }: Settings, queue: string): Charge | undefined {
+  const rule = queues.get(queue)?.rate;
+  return rule && { limit: limitOf('rate', queue, rule), key: '', cost: 1, places: 0 };
+}
+
+/** The account that a `RetryAfter` pauses: the one it names, or else the first of the charges. */
+export function accountToPause(
+  { limits }: Settings,
+  charges: readonly Charge[],
+  name: string | undefined,
+): Account | undefined {
+  if (name === undefined) return charges[0];
+  return (
+    charges.find(({ limit }) => limit.name === name) ?? {
+      limit: findLimit(limits, name, 'RetryAfter'),
+      key: '',
+    }
+  );
+}

@@ -1,0 +1,129 @@
+import { type Rule, ruleOf, type Terms } from './limit.js';
+import { Window } from './window.js';
+
+/** Sums of fractional costs are not exact. */
+export const ROUNDING = 1e-7;
+
+/** How long after its time a reservation waits for its owner. */
+const RESERVATION_GRACE = 500;
+
+/** How much lateness a spread makes up for. Timers and stores are always a little late, and that would add up. */
+export const catchUp = (spacing: number): number => Math.max(spacing / 10, 5);
+
+/** Room that is kept for a costly start, which cheap ones would otherwise take as fast as it comes. */
+export interface Reservation {
+  readonly owner: string;
+  readonly cost: number;
+  readonly until: number;
+}
+
+/**
+ * The use of one key of one limit. It has no clock: times are passed in.
+ *
+ * A permit is first `pending`, and counts against every window as if it began at that very moment. It enters
+ * the window with the time at which it really did.
+ */
+export class Ledger extends Window {
+  /** The cost of the permits that are granted and not in the window yet. */
+  pending = 0;
+  /** The places under `concurrency` that are taken. */
+  running = 0;
+  pausedUntil = 0;
+  /** Under `spread`: when the next start is due. */
+  dueAt = 0;
+  reservation: Reservation | undefined = undefined;
+  /** Where the key's allowance differs from the limit's. */
+  ownTerms: Terms | undefined = undefined;
+  rule: Rule;
+
+  constructor(private readonly usual: Rule) {
+    super();
+    this.rule = usual;
+  }
+
+  /** Gives the key an allowance of its own, or with `undefined` the limit's again. */
+  allow(terms: Terms | undefined): void {
+    this.ownTerms = terms;
+    this.rule = terms ? ruleOf({ ...this.usual.terms, ...terms }) : this.usual;
+  }
+
+  get isFull(): boolean {
+    return this.running >= this.rule.concurrency;
+  }
+
+  /** Milliseconds until a permit may be granted: 0 for now, `Infinity` for when a place is freed. */
+  wait(cost: number, places: number, owner: string, time: number): number {
+    const { rule, reservation } = this;
+    this.dropThrough(time - rule.window);
+    let wait = Math.max(this.pausedUntil - time, 0);
+    if (cost > 0) {
+      wait = Math.max(wait, this.#untilRoomFor(cost, time), this.#untilDue(time));
+      if (reservation && reservation.owner !== owner) {
+        const behind = this.#untilRoomFor(cost + reservation.cost, time);
+        wait = Math.max(wait, Math.min(behind, reservation.until - time));
+      }
+    }
+    return wait === 0 && places > 0 && this.isFull ? Infinity : wait;
+  }
+
+  /** Keeps room for a refused start, if it is costly and the first to ask. Returns whether it did. */
+  reserve(cost: number, owner: string, time: number): boolean {
+    const { reservation } = this;
+    if (cost <= 1 || (reservation && reservation.until > time && reservation.owner !== owner)) return false;
+    // One that only another reservation holds back makes none, or two could block each other for ever.
+    const wait = this.#untilRoomFor(cost, time);
+    if (wait > 0) this.reservation = { owner, cost, until: time + wait + RESERVATION_GRACE };
+    return wait > 0;
+  }
+
+  grant(cost: number, places: number, owner: string): void {
+    this.pending += cost;
+    this.running += places;
+    if (this.reservation?.owner === owner) this.reservation = undefined;
+  }
+
+  /** Enters a start that was no earlier than `earliest` and no later than `latest`. */
+  enter(cost: number, earliest: number, latest: number): void {
+    const { window, spacing } = this.rule;
+    if (window === 0 || cost === 0) return;
+    this.add(latest, cost, window);
+    if (spacing === 0) return;
+    const late = earliest - this.dueAt;
+    const wasIdle = late > spacing + 4 * catchUp(spacing);
+    this.dueAt = earliest - (wasIdle ? 0 : Math.min(late, catchUp(spacing))) + cost * spacing;
+  }
+
+  pause(until: number): void {
+    this.pausedUntil = Math.max(this.pausedUntil, until);
+  }
+
+  /** Whether a new ledger would do as well. */
+  isIdle(time: number): boolean {
+    return !this.ownTerms && this.pending <= ROUNDING && this.running === 0 && this.quietAt <= time;
+  }
+
+  /** When its past stops mattering. */
+  get quietAt(): number {
+    return Math.max(
+      this.latest + this.rule.window,
+      this.pausedUntil,
+      this.dueAt,
+      this.reservation?.until ?? 0,
+    );
+  }
+
+  #untilRoomFor(cost: number, time: number): number {
+    const { max, window } = this.rule;
+    const excess = this.used + this.pending + cost - max - ROUNDING;
+    if (excess <= 0) return 0;
+    const freeing = this.timeOfFreeing(excess);
+    // Pending permits are in the way. They may have begun a moment ago, so it is worth asking again early.
+    return freeing === undefined ? window / 2 : freeing + window - time;
+  }
+
+  #untilDue(time: number): number {
+    const { spacing } = this.rule;
+    if (spacing === 0) return 0;
+    return Math.max(this.dueAt - time, -catchUp(spacing)) + this.pending * spacing;
+  }
+}

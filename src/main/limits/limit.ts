@@ -1,0 +1,81 @@
+import { aBoolean, aWholeNumber, type Check, mapOf, refuse, shape } from '../../shared/checks.js';
+import { type Duration, toMilliseconds } from '../../shared/duration.js';
+
+/** How many starts any window of time may hold. */
+export interface Rate {
+  /** The most starts, or the most cost, in any window of length `per`. */
+  max: number;
+  per: Duration;
+  /** Spaces starts evenly, instead of allowing `max` at once. */
+  spread?: boolean;
+  /** Lengthens the window, to allow for network jitter. Default: 1% of `per`, from 1 ms to 1 s. */
+  margin?: Duration;
+}
+
+/** What a limit allows each of its keys: a rate, a concurrency, or both. */
+export interface Allowance extends Partial<Rate> {
+  /** The most jobs and calls under way at once, over all processes. */
+  concurrency?: number;
+}
+
+const aPeriod: Check<number> = (value, what) =>
+  toMilliseconds(value, what) || refuse(what, 'longer than 0', value);
+
+const rateChecks = { max: aWholeNumber(1), per: aPeriod, spread: aBoolean, margin: toMilliseconds };
+const aRateShape = shape(rateChecks);
+
+/** Part of an allowance, with durations in milliseconds. */
+export const someTerms = shape({ ...rateChecks, concurrency: aWholeNumber(1) });
+export type Terms = ReturnType<typeof someTerms>;
+
+/** An allowance as the ledger reads it. What is unlimited is `Infinity`. */
+export interface Rule {
+  readonly terms: Terms;
+  readonly max: number;
+  readonly concurrency: number;
+  /** `per` with its margin, or 0 if there is no rate. */
+  readonly window: number;
+  /** Milliseconds between starts for each unit of cost, or 0 without `spread`. */
+  readonly spacing: number;
+}
+
+export function ruleOf(terms: Terms): Rule {
+  const { max = Infinity, per = 0, concurrency = Infinity, spread } = terms;
+  const window = max < Infinity ? per + (terms.margin ?? Math.min(Math.max(per / 100, 1), 1000)) : 0;
+  return { terms, max, concurrency, window, spacing: spread ? window / max : 0 };
+}
+
+export function checkedRule(terms: Terms, what: string): Rule {
+  const { max, per, concurrency, spread, margin } = terms;
+  const hasRate = max !== undefined && per !== undefined;
+  if (!hasRate && (concurrency === undefined || spread || (max ?? per ?? margin) !== undefined))
+    refuse(what, 'given both "max" and "per", or else "concurrency" alone', terms);
+  return ruleOf(terms);
+}
+
+/** A named limit, or the rate of a queue. */
+export interface Limit {
+  readonly kind: 'limit' | 'rate';
+  readonly name: string;
+  /** With a key after it, it names one ledger in every process. */
+  readonly prefix: string;
+  readonly rule: Rule;
+}
+
+export const limitOf = (kind: Limit['kind'], name: string, rule: Rule): Limit => ({
+  kind,
+  name,
+  prefix: `${kind}:${name.length}:${name}:`,
+  rule,
+});
+
+export const aRate: Check<Rule> = (value, what) => {
+  const terms = aRateShape(value, what);
+  if (terms.max === undefined || terms.per === undefined) refuse(what, 'given both "max" and "per"', value);
+  return ruleOf(terms);
+};
+
+const someRules = mapOf((value, what) => checkedRule(someTerms(value, what), what));
+
+export const someLimits: Check<Map<string, Limit>> = (value, what) =>
+  new Map([...someRules(value, what)].map(([name, rule]) => [name, limitOf('limit', name, rule)]));

@@ -1,0 +1,66 @@
+import type { Connection } from '../connection/connection.js';
+import { type Account, idOf } from './charge.js';
+import type { Keeper, Refusal } from './keeper.js';
+import type { Terms } from './limit.js';
+import { LocalKeeper } from './local-keeper.js';
+import { Permits } from './permit.js';
+import { SharedKeeper } from './shared-keeper.js';
+import { Waiters } from './waiters.js';
+
+/** News from another process may be lost, so whoever is refused asks again at least this often. */
+export const LONGEST_WAIT = 30_000;
+
+const limiters = new WeakMap<Connection, Limiter>();
+
+/** What the jobs and the throttled calls of one connection share. It is made on first use. */
+export class Limiter {
+  readonly keeper: Keeper;
+  readonly permits: Permits;
+  readonly waiters = new Waiters();
+  /** How long to wait for a place, if no news of one comes. */
+  readonly #placeWait: number;
+
+  static of(connection: Connection): Limiter {
+    return limiters.get(connection) ?? new Limiter(connection);
+  }
+
+  static async close(connection: Connection): Promise<void> {
+    const limiter = limiters.get(connection);
+    limiter?.waiters.close();
+    limiter?.permits.close();
+    await limiter?.keeper.close();
+  }
+
+  private constructor(private readonly connection: Connection) {
+    const { durable, driver, hints } = connection;
+    const freed = (account: Account) => this.#freed(account);
+    this.keeper = durable ? new SharedKeeper(connection, freed) : new LocalKeeper(freed);
+    this.permits = new Permits(this.keeper);
+    this.#placeWait = durable ? (driver.channel ? 1000 : 200) : LONGEST_WAIT;
+    hints.listen((hint) => hint.kind === 'changed' && this.waiters.wake(hint.topic));
+    limiters.set(connection, this);
+  }
+
+  /** Returns how long to wait before asking again, and calls `wake` if there is reason to ask sooner. */
+  wait({ charge, wait }: Refusal, name: string, wake: () => void): number {
+    const bounded = wait === Infinity ? this.#placeWait : Math.min(wait, LONGEST_WAIT);
+    this.waiters.add(idOf(charge), name, bounded, wake);
+    return bounded;
+  }
+
+  pause(account: Account, delay: number): void {
+    this.keeper
+      .amend(account, (ledger, time) => ledger.pause(time + delay))
+      .catch((error) => this.connection.failed(error));
+  }
+
+  async allow(account: Account, terms: Terms | undefined): Promise<void> {
+    await this.keeper.amend(account, (ledger) => ledger.allow(terms));
+    this.#freed(account);
+  }
+
+  #freed(account: Account): void {
+    this.waiters.wake(idOf(account));
+    if (this.connection.durable) this.connection.hints.send([{ kind: 'changed', topic: idOf(account) }]);
+  }
+}

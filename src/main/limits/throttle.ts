@@ -1,0 +1,116 @@
+import { now } from '../../shared/clock.js';
+import { MillClosedError } from '../../shared/errors.js';
+import { aCallLimit } from '../../shared/limit-use.js';
+import { asksForPause, heed, MAX_REPEATS, type Pause } from '../../shared/retry-after.js';
+import type { Connection } from '../connection/connection.js';
+import type { Permit } from '../dispatch/gate.js';
+import type { Core } from '../mill/core.js';
+import { type Charge, chargesOf } from './charge.js';
+import { accountToPause } from './job-charges.js';
+import { Limiter } from './limiter.js';
+import { type Caller, Lines } from './lines.js';
+
+/** What `mill.throttle` and `job.throttle` share. */
+export class Throttle {
+  readonly #lines = new Map<Connection, Lines>();
+  /** The charges of calls that give only a name, which most do. */
+  readonly #plain = new Map<unknown, Charge[]>();
+
+  constructor(private readonly core: Core) {}
+
+  chargesOf(limit: unknown): Charge[] {
+    const known = this.#plain.get(limit);
+    if (known) return known;
+    const uses = aCallLimit(limit, 'The limit of throttle');
+    const charges = chargesOf(this.core.settings.limits, uses, 'A call of throttle');
+    if (typeof limit === 'string') this.#plain.set(limit, charges);
+    return charges;
+  }
+
+  join(connection: Connection, caller: Caller, ahead = false): void {
+    this.core.assertOpen(true);
+    let lines = this.#lines.get(connection);
+    if (!lines) {
+      lines = new Lines(Limiter.of(connection), this.core.keepAlive);
+      this.#lines.set(connection, lines);
+    }
+    lines.join(caller, ahead);
+  }
+
+  /**
+   * Pauses what a call's `RetryAfter` asks for, which may be a limit of the job `around` it. Returns the charges
+   * to repeat the call with: they include the paused account, so that the call waits it out.
+   */
+  pause(
+    connection: Connection,
+    charges: readonly Charge[],
+    pause: Pause,
+    around: readonly Charge[] = [],
+  ): readonly Charge[] {
+    const account = accountToPause(this.core.settings, [...charges, ...around], pause.limit);
+    if (!account) return charges;
+    Limiter.of(connection).pause(account, pause.delay);
+    return charges.some((charge) => charge === account)
+      ? charges
+      : [...charges, { ...account, cost: 0, places: 0 }];
+  }
+
+  close(): void {
+    const error = new MillClosedError('The mill closed while the call waited for its limit.');
+    for (const lines of this.#lines.values()) lines.close(error);
+  }
+}
+
+/** One call of `mill.throttle`, from its first wait to its result. */
+export class ThrottledCall implements Caller {
+  readonly gone = false;
+  #repeats = 0;
+
+  constructor(
+    private readonly throttle: Throttle,
+    private readonly connection: Connection,
+    public charges: readonly Charge[],
+    private readonly call: () => unknown,
+    private readonly resolve: (result: never) => void,
+    readonly refused: (error: unknown) => void,
+  ) {}
+
+  granted(permit: Permit): void {
+    const { call } = this;
+    permit.start(now());
+    try {
+      const result = call();
+      if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function')
+        this.#succeed(permit, result);
+      else {
+        Promise.resolve(result).then(
+          (late) => this.#succeed(permit, late),
+          (error) => this.#fail(permit, error),
+        );
+      }
+    } catch (error) {
+      this.#fail(permit, error);
+    }
+  }
+
+  #succeed(permit: Permit, result: unknown): void {
+    try {
+      this.resolve(heed(result) as never);
+    } catch (error) {
+      this.#fail(permit, error);
+      return;
+    }
+    permit.release();
+  }
+
+  #fail(permit: Permit, error: unknown): void {
+    try {
+      if (!asksForPause(error) || this.#repeats++ === MAX_REPEATS) throw error;
+      this.charges = this.throttle.pause(this.connection, this.charges, error);
+      this.throttle.join(this.connection, this, true);
+    } catch (final) {
+      this.refused(final);
+    }
+    permit.release();
+  }
+}

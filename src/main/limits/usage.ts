@@ -1,0 +1,130 @@
+import type { Connection } from '../connection/connection.js';
+import { policyOf } from '../dispatch/policy.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+import type { Core } from '../mill/core.js';
+import { type Charge, groupFor } from './charge.js';
+import { chargeOfQueue, chargesOfJob } from './job-charges.js';
+import { outlasts } from './keeper.js';
+import type { Ledger } from './ledger.js';
+import type { Limit, Rule } from './limit.js';
+import { Limiter } from './limiter.js';
+
+/** How many keys of a limit are listed. */
+const BUSIEST = 10;
+
+/** An allowance and its use. What is unlimited is `undefined`. */
+export interface Usage {
+  max: number | undefined;
+  /** In milliseconds. */
+  per: number | undefined;
+  concurrency: number | undefined;
+  /** The cost of the starts in the present window. */
+  used: number;
+  /** The jobs and calls that are under way. */
+  running: number;
+}
+
+/** The use of one key of a limit. */
+export interface KeyUsage extends Usage {
+  /** `''` for what has no key. */
+  key: string;
+  /** Epoch milliseconds, while a `RetryAfter` holds it. */
+  pausedUntil: number | undefined;
+}
+
+/** The use of one limit, in all processes. The allowance is each key's; `used` and `running` are totals. */
+export interface LimitUsage extends Usage {
+  name: string;
+  /** How many keys are in use, paused, or have an allowance of their own. */
+  keys: number;
+  /** The ten keys that are nearest to their allowance, the paused first. */
+  busiest: KeyUsage[];
+}
+
+/** What keeps a job from starting. */
+export interface Holdup {
+  /** With `rate`, `limit` is the name of the queue. */
+  kind: Limit['kind'];
+  limit: string;
+  key: string | undefined;
+  /** Epoch milliseconds, or `undefined` if it waits for a place under `concurrency`. */
+  until: number | undefined;
+}
+
+const finite = (value: number) => (value < Infinity ? value : undefined);
+
+const allowanceOf = ({ max, terms, concurrency }: Rule) => ({
+  max: finite(max),
+  per: terms.per,
+  concurrency: finite(concurrency),
+});
+
+/** The named limits, on the default connection. */
+export function limitUsage(core: Core): Promise<LimitUsage[]> {
+  const limits = [...(core.settings.limits?.values() ?? [])];
+  return Promise.all(limits.map((limit) => usageOf(core.connection(), limit)));
+}
+
+async function usageOf(connection: Connection, limit: Limit): Promise<LimitUsage> {
+  const { time, ledgers } = await Limiter.of(connection).keeper.read(limit);
+  const totals = { used: 0, running: 0, keys: 0 };
+  const top: { key: string; ledger: Ledger; load: number }[] = [];
+  for (const [key, ledger] of ledgers) {
+    if (ledger.isIdle(time)) continue;
+    const { rule, running, pending } = ledger;
+    ledger.dropThrough(time - rule.window);
+    totals.used += usedOf(ledger);
+    totals.running += running;
+    totals.keys++;
+    const load =
+      ledger.pausedUntil > time
+        ? Infinity
+        : Math.max((ledger.used + pending) / rule.max, running / rule.concurrency);
+    if (load <= (top[BUSIEST - 1]?.load ?? -1)) continue;
+    top.splice(top.findLastIndex((each) => each.load >= load) + 1, 0, { key, ledger, load });
+    top.length = Math.min(top.length, BUSIEST);
+  }
+  const busiest = top.map(({ key, ledger }) => ({
+    key,
+    ...allowanceOf(ledger.rule),
+    used: usedOf(ledger),
+    running: ledger.running,
+    pausedUntil: ledger.pausedUntil > time ? epochIn(ledger.pausedUntil - time) : undefined,
+  }));
+  return { name: limit.name, ...allowanceOf(limit.rule), ...totals, busiest };
+}
+
+const usedOf = ({ rule, used, pending }: Ledger): number => (rule.window > 0 ? used + pending : 0);
+
+const epochIn = (wait: number): number => Math.ceil(Date.now() + wait);
+
+/** The limit or queue's rate that would refuse a waiting job now, as far as this process knows the job. */
+export async function whatHolds(
+  core: Core,
+  connection: Connection,
+  job: StoredJob,
+): Promise<Holdup | undefined> {
+  const own = await ownCharges(core, job);
+  const rate = chargeOfQueue(core.settings, job.queue);
+  let longest: { charge: Charge; wait: number } | undefined;
+  for (const charge of rate ? [rate, ...own] : own) {
+    const { time, ledgers } = await Limiter.of(connection).keeper.read(charge.limit, charge.key);
+    const wait =
+      ledgers.get(charge.key)?.wait(charge.cost, charge.places, groupFor(job.name, own), time) ?? 0;
+    if (wait > 0 && (!longest || outlasts(wait, longest.wait))) longest = { charge, wait };
+  }
+  if (!longest) return undefined;
+  const { limit, key } = longest.charge;
+  return { kind: limit.kind, limit: limit.name, key: key || undefined, until: finite(epochIn(longest.wait)) };
+}
+
+async function ownCharges({ registry, settings }: Core, job: StoredJob): Promise<Charge[]> {
+  const definition = registry.find(job.name)?.definition;
+  if (!definition) return [];
+  try {
+    return await chargesOfJob(settings, definition, job, policyOf(job.options, {}).validated === true);
+  } catch {
+    // No limit holds such a job: it fails when its turn comes.
+    return [];
+  }
+}
