@@ -1,6 +1,7 @@
 import type { Client, ClientBase, Pool, PoolClient } from 'pg';
 import { isObject } from '../../../shared/checks.js';
 import { InvalidOptionError, StoreError } from '../../../shared/errors.js';
+import { answerWithin } from '../deadline.js';
 import { loadPeer } from '../peer.js';
 import { toStoreError } from './failure.js';
 import type { Settings } from './options.js';
@@ -9,6 +10,9 @@ import type { Settings } from './options.js';
 export type Row = (string | null)[];
 
 export type Session = (text: string, values?: unknown[]) => Promise<Row[]>;
+
+/** Calls a function of the schema. */
+export type Call = (name: string, ...values: unknown[]) => Promise<Row[]>;
 
 const asIs = (text: string): string => text;
 const AS_TEXT = { getTypeParser: () => asIs };
@@ -62,18 +66,26 @@ export class Database {
     return this.#opened().newClient().on('error', ignore);
   }
 
-  call(name: string, ...values: unknown[]): Promise<Row[]> {
-    return this.session((query) => query(this.#callOf(name, values), values));
+  readonly call: Call = (name, ...values) => this.session((query) => this.#callsOn(query)(name, ...values));
+
+  /** Makes a number of calls that commit together. */
+  transaction<T>(work: (call: Call) => Promise<T>, calls: number): Promise<T> {
+    return this.session(async (query) => {
+      await query('BEGIN');
+      const result = await work(this.#callsOn(query));
+      await query('COMMIT');
+      return result;
+    }, calls * this.settings.timeout);
   }
 
-  /** Calls a function inside the caller's transaction. */
-  async callIn(tx: unknown, name: string, ...values: unknown[]): Promise<Row[]> {
+  /** Calls inside the caller's transaction. */
+  callIn(tx: unknown): Call {
     if (!isObject(tx) || typeof tx.query !== 'function' || 'totalCount' in tx) {
       throw new InvalidOptionError(
         '"tx" must be the pg client on which you ran BEGIN, such as pool.connect() gives.',
       );
     }
-    return run(tx as unknown as ClientBase, this.#callOf(name, values), values);
+    return this.#callsOn((text, values) => run(tx as unknown as ClientBase, text, values));
   }
 
   /** Lends one connection. After a failure it is closed, which also ends any transaction on it. */
@@ -90,7 +102,7 @@ export class Database {
       return work((text, values) => run(borrowed, text, values));
     };
     try {
-      return await this.within(borrow(), timeout);
+      return await answerWithin(timeout, borrow());
     } catch (error) {
       failed = true;
       throw toStoreError(this.label, error);
@@ -101,11 +113,8 @@ export class Database {
   }
 
   /** Rejects if `work` takes too long. */
-  within<T>(work: Promise<T>, timeout = this.settings.timeout): Promise<T> {
-    return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => reject(new Error(`no answer within ${timeout} ms`)), timeout).unref();
-      work.then(resolve, reject).finally(() => clearTimeout(timer));
-    });
+  within<T>(work: Promise<T>): Promise<T> {
+    return answerWithin(this.settings.timeout, work);
   }
 
   #opened() {
@@ -113,7 +122,11 @@ export class Database {
     throw new StoreError(`The connection to ${this.label} is not open.`, { transient: false });
   }
 
-  #callOf(name: string, values: unknown[]): string {
-    return `SELECT * FROM ${this.quotedSchema}.${name}(${values.map((_, index) => `$${index + 1}`)})`;
+  #callsOn(query: Session): Call {
+    return (name, ...values) =>
+      query(
+        `SELECT * FROM ${this.quotedSchema}.${name}(${values.map((_, index) => `$${index + 1}`)})`,
+        values,
+      );
   }
 }

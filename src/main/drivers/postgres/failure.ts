@@ -11,8 +11,7 @@ export const UNIQUE_VIOLATION = '23505';
 const PASSING = /^(08|40|57|53300|55P03|25006|25P03)/;
 
 /** Failures on this side that trying again will not mend. */
-const LASTING =
-  /password|SASL|SSL|certificate|after calling end|authentication failed|no such database|string length/i;
+const LASTING = /password|SASL|SSL|certificate|after calling end|authentication failed|no such database/i;
 
 /** The SQLSTATE of an error that the server sent, also when it is the cause of a `StoreError`. */
 export function sqlState(error: unknown): string | undefined {

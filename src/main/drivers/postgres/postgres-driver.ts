@@ -1,3 +1,4 @@
+import { sizeOf } from '../../../shared/codec/payload.js';
 import type {
   AddContext,
   Claim,
@@ -11,20 +12,21 @@ import type {
   Traits,
 } from '../driver.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
+import { add } from './add.js';
 import { PostgresCells } from './cells.js';
 import { PostgresChannel } from './channel.js';
 import { Database } from './database.js';
-import { sqlState, UNIQUE_VIOLATION } from './failure.js';
 import { migrate } from './migrate.js';
 import type { Settings } from './options.js';
+import { inParts } from './parts.js';
 import { PostgresRecords } from './records.js';
-import { asInteger, fromNewJob, fromReport, fromSettlement, positionsOf, runsOf, toJob } from './rows.js';
+import { asInteger, fromReport, fromSettlement, positionsOf, runsOf, toJob } from './rows.js';
 import { Upkeep } from './upkeep.js';
 
 /** Data travels escaped inside JSON, in a string that V8 limits to 512 MB. */
 const MAX_BYTES = 64 * 2 ** 20;
 
-/** Each method is one call of a function in sql/, but for the rare second try. */
+/** Each method is one call of a function in sql/, but for a rare second try or a very large batch. */
 export class PostgresDriver implements Driver {
   readonly traits: Traits;
   readonly channel: PostgresChannel;
@@ -58,28 +60,9 @@ export class PostgresDriver implements Driver {
     await this.#database.close();
   }
 
-  async add(jobs: readonly NewJob[], { tx, hint }: AddContext): Promise<Duplicate[]> {
-    const call = (name: string, ...values: unknown[]) =>
-      tx === undefined ? this.#database.call(name, ...values) : this.#database.callIn(tx, name, ...values);
+  add(jobs: readonly NewJob[], context: AddContext): Promise<Duplicate[]> {
     this.#upkeep.soon();
-
-    // A job with a generated id and no key is a duplicate only when a call is repeated.
-    if (jobs.every((job) => job.serial && !job.key)) {
-      try {
-        await call('add_fresh', JSON.stringify(jobs.map((job) => fromNewJob(job))), hint);
-        return [];
-      } catch (error) {
-        if (tx !== undefined || sqlState(error) !== UNIQUE_VIOLATION) throw error;
-      }
-    }
-    // With one id twice, the order of the call decides which job is kept, so it is left as it is.
-    const sortable = new Set(jobs.map(({ id }) => id)).size === jobs.length;
-    const batch = jobs.map((job) => fromNewJob(job, sortable ? job.key || job.id : undefined));
-    const reruns = jobs.some(({ rerun }) => rerun);
-    const rows = await call('add_unique', JSON.stringify(batch), reruns, hint);
-    return rows
-      .map(([index, id]) => ({ index: Number(index), id: String(id) }))
-      .sort((a, b) => a.index - b.index);
+    return add(this.#database, jobs, context);
   }
 
   async claim({ queue, names, count, caps, lease }: Claim): Promise<StoredJob[]> {
@@ -92,10 +75,18 @@ export class PostgresDriver implements Driver {
   }
 
   async extend(reports: readonly Report[], lease: number): Promise<string[]> {
-    const batch = JSON.stringify(reports.map(fromReport));
-    const rows = await this.#upkeep.write('extend', batch, positionsOf(reports), lease);
-    for (const { job } of reports) this.#upkeep.released(job);
-    return rows.flatMap(([index]) => reports[Number(index)]?.job.id ?? []);
+    const lost: string[] = [];
+    for (const part of inParts(reports, ({ trail }) => trail?.length ?? 0)) {
+      const rows = await this.#upkeep.write(
+        'extend',
+        JSON.stringify(part.map(fromReport)),
+        positionsOf(part),
+        lease,
+      );
+      for (const { job } of part) this.#upkeep.released(job);
+      for (const [index] of rows) lost.push(String(part[Number(index)]?.job.id));
+    }
+    return lost;
   }
 
   async settle(settlements: readonly Settlement[], parks: readonly Park[]): Promise<Refusal[]> {
@@ -105,7 +96,11 @@ export class PostgresDriver implements Driver {
       const left = new Set(rows.map(([position]) => Number(position)));
       rest = left.size === 0 ? [] : settlements.filter(({ job }) => left.has(job.position));
     }
-    const refusals = rest.length + parks.length > 0 ? await this.#settleInFull(rest, parks) : [];
+    let refusals: Refusal[] = [];
+    for (const [index, part] of inParts(rest, textOf).entries()) {
+      if (part.length + parks.length === 0) continue;
+      refusals = refusals.concat(await this.#settleInFull(part, index === 0 ? parks : []));
+    }
     const held = new Set(refusals.filter(({ reason }) => reason === 'rerun').map(({ id }) => id));
     for (const { job } of settlements) if (held.size === 0 || !held.has(job.id)) this.#upkeep.released(job);
     return refusals;
@@ -134,6 +129,8 @@ export class PostgresDriver implements Driver {
     }));
   }
 }
+
+const textOf = ({ result, error, trail }: Settlement): number => sizeOf(result) + error.length + trail.length;
 
 /** A job's first token is its position. */
 const isPlainDiscard = ({ job, state, discard }: Settlement): boolean =>
