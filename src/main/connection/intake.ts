@@ -88,10 +88,16 @@ export class Intake {
       else if (job.state === 'delayed') work.due(job.delay);
     }
     try {
-      const duplicates = jobs.length > 0 ? await this.#store(jobs, work, tx) : [];
+      const storing = jobs.length > 0 ? this.#store(jobs, work, tx) : undefined;
+      // A claim can then travel right behind the add, which saves a round trip.
+      const { inOrder } = this.connection.driver.traits;
+      if (inOrder) this.connection.hints.tell(work.hints);
+      const duplicates = (await storing) ?? [];
       if (!this.connection.durable) this.core.keepAlive.hold(jobs.length - duplicates.length);
       this.#answer(calls, duplicates);
-      if (tx === undefined) this.connection.hints.tell(work.hints);
+      // Again, in case that claim came first after all, but not before the job that it brought has started.
+      if (inOrder) setImmediate(() => this.connection.hints.tell(work.hints));
+      else if (tx === undefined) this.connection.hints.tell(work.hints);
       return undefined;
     } catch (error) {
       const uncertain = tx === undefined && isTransient(error);

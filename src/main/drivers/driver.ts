@@ -62,6 +62,8 @@ export interface Traits {
   readonly pollEvery: number;
   /** `add` can join the caller's transaction. */
   readonly transactions: boolean;
+  /** Calls that overlap usually take effect in the order in which they were made. */
+  readonly inOrder?: boolean;
 }
 
 export interface AddContext {

@@ -7,7 +7,7 @@ import { patiently } from '../connection/persist.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core, Part } from './core.js';
 import { type ListFilter, listPage, paging, readPage, selection } from './listing.js';
-import { anId, locate } from './records.js';
+import { anId } from './records.js';
 
 /** Which dead letters. `{}` is all of them. */
 export type DeadLetterFilter = Pick<ListFilter, 'queue' | 'name' | 'connection'>;
@@ -16,10 +16,10 @@ export type DeadLetterFilter = Pick<ListFilter, 'queue' | 'name' | 'connection'>
 export interface DeadLetters {
   /** A page of them, newest first. */
   list(filter?: Omit<ListFilter, 'state'>): Promise<JobPage>;
-  /** Queues them again, with all their attempts. Resolves to how many that was. */
-  retry(which: string | DeadLetterFilter): Promise<number>;
+  /** Queues them again, by id or by filter, with all their attempts. Resolves to how many that was. */
+  retry(which: string | readonly string[] | DeadLetterFilter): Promise<number>;
   /** Deletes them. Resolves to how many that was. */
-  remove(which: string | DeadLetterFilter): Promise<number>;
+  remove(which: string | readonly string[] | DeadLetterFilter): Promise<number>;
 }
 
 const FILTER = 'The filter of dead letters';
@@ -30,10 +30,7 @@ export function deadLettersPart(core: Core): Part<{ readonly deadLetters: DeadLe
   type Action = (jobs: StoredJob[], connection: Connection) => Promise<number>;
 
   async function forEach(which: unknown, act: Action): Promise<number> {
-    if (typeof which === 'string') {
-      const found = await locate(core, anId(which));
-      return found?.job.state === 'dead' ? act([found.job], found.connection) : 0;
-    }
+    if (typeof which === 'string' || Array.isArray(which)) return forIds([which].flat().map(anId), act);
     const { connection: name, ...filter } = aFilter(which, FILTER);
     const connection = core.connection(name);
     let count = 0;
@@ -43,6 +40,17 @@ export function deadLettersPart(core: Core): Part<{ readonly deadLetters: DeadLe
       if (page.jobs.length > 0) count += await act(page.jobs, connection);
       cursor = page.cursor;
     } while (cursor);
+    return count;
+  }
+
+  async function forIds(ids: string[], act: Action): Promise<number> {
+    let count = 0;
+    for (const connection of core.connections) {
+      await connection.synced();
+      const jobs = await patiently(() => connection.driver.records.get(ids));
+      const dead = jobs.filter((job) => job.state === 'dead');
+      if (dead.length > 0) count += await act(dead, connection);
+    }
     return count;
   }
 

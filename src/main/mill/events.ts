@@ -36,6 +36,8 @@ export class Events {
     alert: [],
     error: [],
   };
+  /** Lets a part start making an event only once somebody listens for it. */
+  onListen: ((event: keyof MillEvents) => void) | undefined;
   #pending: (() => void)[] = [];
 
   constructor(readonly log: Log) {}
@@ -50,6 +52,7 @@ export class Events {
     const listeners: Listener<Event>[] = this.#listeners[event];
     const own: Listener<Event> = (...args) => listener(...args);
     listeners.push(own);
+    this.onListen?.(event);
     return () => {
       if (listeners.includes(own)) listeners.splice(listeners.indexOf(own), 1);
     };

@@ -54,6 +54,7 @@ export function redis(options: RedisOptions): Driver {
       maxBytes: 16 * 2 ** 20,
       pollEvery: 1000,
       transactions: false,
+      inOrder: true,
     },
     async open() {
       await connection.open();
