@@ -41,7 +41,7 @@ export class Cancellations {
       await connection.synced();
       const cancelled: StoredJob[] = [];
       for (let from = 0; from < ids.length; from += PAGE) {
-        const jobs = await patiently(() => connection.driver.records.cancel(ids.slice(from, from + PAGE)));
+        const jobs = await this.#store(ids.slice(from, from + PAGE));
         for (const job of jobs) this.#announce(job, errorFor(job));
         if (jobs.length > 0) connection.hints.send([{ kind: 'cancelled', ids: jobs.map((job) => job.id) }]);
         if (jobs.some((job) => job.parent)) connection.hints.publish({ kind: 'due', in: 0 });
@@ -55,6 +55,15 @@ export class Cancellations {
         for (const id of ids) if (this.#underWay.get(id) === ids) this.#underWay.delete(id);
       });
     }
+  }
+
+  #store(ids: readonly string[]): Promise<StoredJob[]> {
+    const { records } = this.connection.driver;
+    return patiently(async (isRepeat) => {
+      const changed = await records.cancel(ids);
+      // The call that failed may have done the work, and left this one nothing to change.
+      return isRepeat ? (await records.get(ids)).filter((job) => job.state === 'cancelled') : changed;
+    });
   }
 
   /** Stops the attempts here, and leaves what they have done so far in their records. */

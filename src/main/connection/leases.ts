@@ -13,8 +13,9 @@ export const RENEWAL = 1000;
 
 /** Keeps the store informed of the jobs that this process holds, and learns which it no longer does. */
 export class Leases {
-  readonly #beats = new Serial(() => this.#beat());
-  readonly #reports = new Serial(() => this.#report());
+  /** One call at a time, so that older news cannot overwrite newer, nor a reader overtake it. */
+  readonly #serial = new Serial(() => (this.#beatIsDue ? this.#beat() : this.#report()));
+  #beatIsDue = false;
   #timer: NodeJS.Timeout | undefined;
   #doubtful = false;
 
@@ -25,7 +26,7 @@ export class Leases {
 
   start(): void {
     const every = Math.min(HEARTBEAT, this.connection.lease / 4);
-    if (this.connection.durable) this.#timer = setInterval(() => void this.#beats.request(), every).unref();
+    if (this.connection.durable) this.#timer = setInterval(() => this.#requestBeat(), every).unref();
   }
 
   stop(): void {
@@ -34,14 +35,19 @@ export class Leases {
 
   /** Resolves when the store knows which jobs are running here, with their progress and logs. */
   reported(): Promise<void> {
-    return this.#reports.request();
+    return this.#serial.request();
   }
 
   /** These jobs, or without ids any, may have been cancelled elsewhere. */
   doubt(ids: readonly string[] | undefined): void {
     if (ids?.every((id) => !this.connection.supervisor.held.get(id))) return;
     this.#doubtful = true;
-    void this.#beats.request();
+    this.#requestBeat();
+  }
+
+  #requestBeat(): void {
+    this.#beatIsDue = true;
+    void this.#serial.request();
   }
 
   /** Resolves to whether the store heard. Attempts whose lease is lost are stopped. */
@@ -78,6 +84,7 @@ export class Leases {
   async #beat(): Promise<void> {
     const { dispatcher } = this.core;
     const { held } = this.connection.supervisor;
+    this.#beatIsDue = false;
     if (held.size === 0) return;
     dispatcher.collect();
     const time = now();
@@ -86,6 +93,7 @@ export class Leases {
     dispatcher.handBack(
       (each) => own(each) && !each.lane && !each.onTrial && time - each.claimedAt > HEARTBEAT,
     );
+    dispatcher.suspects.acquitResident(time - this.connection.lease);
     dispatcher.suspects.postpone(time - HEARTBEAT);
     const renewAfter = this.#doubtful ? -1 : Math.min(RENEWAL, this.connection.lease / 4);
     this.#doubtful = false;

@@ -23,6 +23,8 @@ export class Pauses {
   #queues = new Set<string>();
   #text: string | undefined;
   #writes = 0;
+  /** Rises as each write ends. */
+  #written = 0;
   #lastWrite = Promise.resolve();
 
   constructor(
@@ -40,7 +42,12 @@ export class Pauses {
     this.#writes++;
     // One after the other, or a pause and a resume that nobody awaited could land in the wrong order.
     const writing = this.#lastWrite.then(() => this.#write(queue, paused));
-    this.#lastWrite = writing.catch(() => {}).then(() => void this.#writes--);
+    this.#lastWrite = writing
+      .catch(() => {})
+      .then(() => {
+        this.#writes--;
+        this.#written++;
+      });
     await this.#lastWrite;
     await writing;
   }
@@ -54,10 +61,10 @@ export class Pauses {
   }
 
   async refresh(): Promise<void> {
-    const before = this.#text;
+    const before = this.#written;
     const { values } = await this.cells.read([CELL]);
     // What was read may be older than a change that this process has just made.
-    if (this.#writes === 0 && this.#text === before) this.#adopt(values.get(CELL));
+    if (this.#writes === 0 && this.#written === before) this.#adopt(values.get(CELL));
   }
 
   #adopt(text: string | undefined): void {

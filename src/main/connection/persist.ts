@@ -4,15 +4,20 @@ import { now } from '../../shared/clock.js';
 export const isTransient = (error: unknown): boolean =>
   (error as { transient?: unknown } | null | undefined)?.transient === true;
 
+/** With `isRepeat`, an earlier try has failed, and may have taken effect all the same. */
+type Repeatable<T> = (isRepeat: boolean) => Promise<T>;
+
+const FIRST_WAIT = 20;
+
 /** Makes a failed call again, ever less often, until it succeeds or `goOn` says that the failure stands. */
 export async function persist<T>(
-  call: () => Promise<T>,
+  call: Repeatable<T>,
   goOn: (error: unknown, failingFor: number) => boolean,
 ): Promise<T> {
   const since = now();
-  for (let wait = 20; ; wait = Math.min(wait * 2, 1000)) {
+  for (let wait = FIRST_WAIT; ; wait = Math.min(wait * 2, 1000)) {
     try {
-      return await call();
+      return await call(wait > FIRST_WAIT);
     } catch (error) {
       if (!goOn(error, now() - since)) throw error;
     }
@@ -24,5 +29,5 @@ export async function persist<T>(
 const PATIENCE = 10_000;
 
 /** For a call that someone is waiting for, and that is safe to make twice. */
-export const patiently = <T>(call: () => Promise<T>): Promise<T> =>
+export const patiently = <T>(call: Repeatable<T>): Promise<T> =>
   persist(call, (error, failingFor) => isTransient(error) && failingFor < PATIENCE);

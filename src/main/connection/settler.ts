@@ -1,6 +1,7 @@
 import { toError } from '../../shared/failure.js';
 import { rerun, type Verdict } from '../dispatch/verdict.js';
 import type { Park, Refusal } from '../drivers/driver.js';
+import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
 import { announce } from './announce.js';
 import type { Connection } from './connection.js';
@@ -10,6 +11,13 @@ import { Serial } from './serial.js';
 
 /** The most verdicts in one call. With twice as many unsettled, nothing more is claimed. */
 const MAX_BATCH = 4096;
+
+/** Whether a job's record is the work of this verdict. A lease that ran out in between has raised `lost`. */
+function shows(record: StoredJob | undefined, verdict: Verdict): boolean {
+  if (!record) return verdict.discard;
+  if (record.lost !== verdict.job.lost) return false;
+  return verdict.finishedAt ? record.state === verdict.state : record.state !== 'cancelled';
+}
 
 /** Stores verdicts and parks in batches, and announces the verdicts once they are stored. */
 export class Settler {
@@ -45,7 +53,7 @@ export class Settler {
   }
 
   async #flush(): Promise<void> {
-    const all = this.#verdicts;
+    const all = this.#current(this.#verdicts);
     const parks = this.#parks.size > 0 ? [...this.#parks.values()] : [];
     this.#verdicts = [];
     if (parks.length > 0) this.#parks.clear();
@@ -57,6 +65,13 @@ export class Settler {
     this.connection.progressed();
   }
 
+  /** Leaves out verdicts on jobs that were claimed here again, since refusals tell jobs apart by id alone. */
+  #current(verdicts: Verdict[]): Verdict[] {
+    if (!verdicts.some(({ job }) => job.lost > 0)) return verdicts;
+    const { held } = this.connection.supervisor;
+    return verdicts.filter(({ job, attempt }) => (held.get(job) ?? attempt) === attempt);
+  }
+
   #store(verdicts: Verdict[], parks: Park[]): Promise<Refusal[]> {
     const { connection } = this;
     if (!connection.durable) return connection.driver.settle(verdicts, parks);
@@ -64,11 +79,28 @@ export class Settler {
       connection.failed(error);
       return connection.state !== 'closed' && failingFor < 2 * connection.lease;
     };
-    return persist(() => connection.driver.settle(verdicts, parks), goOn).catch((error) => {
+    const settle = async (isRepeat: boolean) => {
+      const refusals = await connection.driver.settle(verdicts, parks);
+      return isRepeat && refusals.length > 0 ? this.#notStored(verdicts, refusals) : refusals;
+    };
+    return persist(settle, goOn).catch((error) => {
       const message = `The outcomes of ${verdicts.length} jobs could not be stored, so they will run again.`;
       this.core.events.log.error(message, toError(error));
       return verdicts.map(({ job }) => ({ id: job.id, reason: 'lost' }));
     });
+  }
+
+  /** A repeated call is refused what the failed one stored, and those verdicts have yet to be announced. */
+  async #notStored(verdicts: Verdict[], refusals: Refusal[]): Promise<Refusal[]> {
+    const jobs = await this.connection.driver.records.get(
+      refusals.map(({ id }) => id),
+      { brief: true },
+    );
+    const records = new Map(jobs.map((job) => [job.id, job]));
+    const stored = new Set(
+      verdicts.filter((each) => shows(records.get(each.job.id), each)).map(({ job }) => job.id),
+    );
+    return refusals.filter(({ id, reason }) => reason !== 'lost' || !stored.has(id));
   }
 
   #settled(verdicts: Verdict[], parks: Park[], refusals: Refusal[]): void {

@@ -49,11 +49,25 @@ export class Suspects {
   }
 
   async #try(attempt: Attempt): Promise<void> {
+    const { connection, queue } = attempt.feed;
     attempt.onTrial = true;
+    // Until the last suspect's outcome is stored, a crash would count against that one too.
+    await connection.settler.flushed();
     attempt.hasNews = true;
-    const recorded = await attempt.feed.connection.leases.renew([attempt]);
-    if (!recorded) this.supervisor.handBack(attempt);
+    const recorded = await connection.leases.renew([attempt]);
+    if (!recorded || !connection.works(queue)) this.supervisor.handBack(attempt);
     else if (attempt.phase === 'waiting') attempt.feed.merge([attempt]);
+    this.supervisor.wake();
+  }
+
+  /** A resident job may never end, so its trial does, if it has run since before a reading of `now`. */
+  acquitResident(startedBefore: number): void {
+    const attempt = this.#onTrial;
+    if (!attempt?.policy.resident || attempt.phase !== 'running' || attempt.startedAt > startedBefore) return;
+    attempt.onTrial = false;
+    attempt.trail.trials = 0;
+    attempt.hasNews = true;
+    this.#onTrial = undefined;
     this.supervisor.wake();
   }
 
