@@ -1,0 +1,84 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const ROLES = ['producer', 'producer', 'worker', 'worker', 'worker'];
+
+/** The producers and workers of a run. One that is killed is replaced at once. */
+export class Crew {
+  acknowledged = 0;
+  /** How many ended without being told to. */
+  crashes = 0;
+  #members = new Set();
+  #seats = 0;
+
+  constructor(settings, ledger) {
+    this.settings = settings;
+    this.ledger = ledger;
+    for (const role of ROLES) this.#start(role);
+  }
+
+  /** Jobs that were ordered, and are not yet answered for. */
+  get owed() {
+    return [...this.#members].reduce((sum, { owed }) => sum + owed, 0);
+  }
+
+  /** Those that are up and not suspended. */
+  ready(role) {
+    return [...this.#members].filter((each) => each.ready && (!role || each.role === role));
+  }
+
+  get allReady() {
+    return this.ready().length === ROLES.length;
+  }
+
+  order(producer, add) {
+    producer.owed += add;
+    producer.child.send({ add });
+  }
+
+  kill(member) {
+    this.#members.delete(member);
+    member.child.kill('SIGKILL');
+    this.#start(member.role);
+  }
+
+  async suspend(member, duration) {
+    member.ready = false;
+    member.child.kill('SIGSTOP');
+    await sleep(duration);
+    member.child.kill('SIGCONT');
+    member.ready = true;
+  }
+
+  /** No more calls are made to fail. */
+  calm() {
+    for (const { child } of this.#members) child.send({ calm: true });
+  }
+
+  /** Ends them all: with `close`, or else with SIGKILL. */
+  async end({ close }) {
+    const children = [...this.#members].map(({ child }) => child);
+    this.#members.clear();
+    for (const child of children) close ? child.send({ close }) : child.kill('SIGKILL');
+    await Promise.all(children.map((child) => once(child, 'exit')));
+  }
+
+  #start(role) {
+    const child = fork(new URL('member.mjs', import.meta.url), [JSON.stringify({ ...this.settings, role })], {
+      execArgv: [],
+      env: { ...process.env, CHAOS_LEDGER: this.ledger, CHAOS_SEAT: `${role}-${++this.#seats}` },
+    });
+    const member = { role, child, ready: false, owed: 0 };
+    this.#members.add(member);
+    child.on('message', ({ ready, busy, tried = 0, acknowledged = 0 }) => {
+      if (ready) member.ready = true;
+      if (busy) child.emit('busy');
+      member.owed -= tried;
+      this.acknowledged += acknowledged;
+    });
+    child.on('exit', () => {
+      if (this.#members.delete(member)) this.crashes++;
+    });
+  }
+}

@@ -1,0 +1,51 @@
+import { InvalidArgumentError, Option, program } from 'commander';
+import { register } from 'tsx/esm/api';
+import { FLAWS } from './faults.mjs';
+import { runChaos } from './run.mjs';
+
+const NAMES = { sqlite: 'SQLite', postgres: 'PostgreSQL', redis: 'Redis', mongodb: 'MongoDB' };
+
+function aCount(text) {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
+  return Number(text);
+}
+
+const options = program
+  .name('npm run chaos --')
+  .description(
+    'Kills producers, workers and a throw-away server, and checks that no acknowledged job is lost.',
+  )
+  .addOption(new Option('--store <name>', 'the store').choices(Object.keys(NAMES)).default('sqlite'))
+  .option('--seed <number>', 'decides the jobs, the victims and the calls that fail', aCount, 1)
+  .option('--jobs <number>', 'the least number of jobs to have acknowledged', aCount, 10_000)
+  .option('--kills <number>', 'how many processes get SIGKILL', aCount, 10)
+  .addOption(
+    new Option('--flaw <name>', 'break the driver, to see the audit fail').choices(Object.keys(FLAWS)),
+  )
+  .parse()
+  .opts();
+
+register();
+const { STORES } = await import('../support/stores.ts');
+const store = STORES[NAMES[options.store]];
+if (!store.installed('The chaos run')) process.exit(2);
+const server = await store.start();
+const report = await runChaos(server, options).finally(() => server.stop());
+
+const { lost, stale, unexplained, crashes } = report;
+const some = (ids) => (ids.length > 0 ? `${ids.length}, such as ${ids[0]}` : 0);
+console.table({
+  'Jobs acknowledged': report.acknowledged,
+  'Processes killed': report.kills,
+  'Processes suspended past their lease': report.suspensions,
+  'Server crashes': report.restarts,
+  'Calls made to fail': report.failedCalls,
+  'Attempts repeated': report.repeats,
+  'Outcomes offered and not kept': report.superseded,
+  'Dead letters': report.dead,
+  'Acknowledged jobs lost': some(lost),
+  'Stale outcomes accepted': some(stale),
+  'Repeats without a lost lease': some(unexplained),
+  'Processes that ended by themselves': crashes,
+});
+process.exitCode = lost.length + stale.length + unexplained.length + crashes > 0 ? 1 : 0;

@@ -1,0 +1,64 @@
+// One producer or worker. It takes orders from the run, and tells it when it is in the midst of something.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createMill } from 'threadmill';
+import { driverAt, intercept } from '../support/drivers.mjs';
+import { addFaults, addWitness, FLAWS } from './faults.mjs';
+import { note } from './ledger.mjs';
+import { randomFrom } from './random.mjs';
+
+const { role, url, seed, lease, flaw } = JSON.parse(process.argv[2]);
+const random = randomFrom(`${seed}:${process.env.CHAOS_SEAT}`);
+const ignore = () => {};
+const tell = (message) => process.send(message, ignore);
+let stormy = false;
+
+async function open() {
+  const connection = await driverAt(url);
+  if (flaw) intercept(connection, FLAWS[flaw](lease));
+  addFaults(connection, { random, lease, stormy: () => stormy });
+  addWitness(connection, () => tell({ busy: true }));
+  const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
+  const work =
+    role === 'worker' ? { jobs: new URL('jobs.mjs', import.meta.url), threads: 1 } : { work: false };
+  try {
+    return await createMill({ connection, lease, logger, keep: { count: 1e9 }, ...work });
+  } catch (error) {
+    // The server may be restarting.
+    if (error.code !== 'STORE_FAILED') throw error;
+    return sleep(200).then(open);
+  }
+}
+
+const someData = () => ({
+  takes: random() < 0.02 ? Math.ceil(random() * 20) : 0,
+  failsOnce: random() < 0.02,
+});
+
+/** Adds jobs in one call, or in a call each. Resolves to how many were acknowledged. */
+async function addSome(count) {
+  const name = random() < 0.5 ? 'in thread' : 'on main';
+  const items = Array.from({ length: count }, someData);
+  const options = { priority: Math.floor(random() * 3), delay: random() < 0.1 ? 50 : 0 };
+  const calls =
+    random() < 0.5
+      ? [mill.addMany(name, items, options)]
+      : items.map((data) => mill.add(name, data, options));
+  const jobs = (await Promise.allSettled(calls)).flatMap(({ value }) => value ?? []).map(({ id }) => id);
+  note({ kind: 'acknowledged', jobs });
+  return jobs.length;
+}
+
+process.on('disconnect', () => process.exit());
+const mill = await open();
+mill.on('completed', ({ id, result }) => note({ kind: 'announced', id, result }));
+process.on('message', async ({ add = 0, calm, close }) => {
+  if (calm) stormy = false;
+  if (close) await mill.close().then(() => process.exit());
+  for (let left = add; left > 0; left -= 200) {
+    const tried = Math.min(left, 200);
+    tell({ busy: true });
+    tell({ tried, acknowledged: await addSome(tried) });
+  }
+});
+stormy = true;
+tell({ ready: true });

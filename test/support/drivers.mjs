@@ -1,0 +1,18 @@
+/** The driver that a connection URL names. Each is loaded on use, so that a child process starts quickly. */
+export async function driverAt(url) {
+  const [store] = url.split(':');
+  const make = (await import(`threadmill/${store}`))[store];
+  return make(store === 'sqlite' ? url.slice('sqlite:'.length) : { url });
+}
+
+/**
+ * Puts functions around a driver's methods, or around those of its `records` or `cells`. Each is called with
+ * the method that it replaces, and then the arguments.
+ */
+export function intercept(target, wrappers) {
+  for (const [name, wrapper] of Object.entries(wrappers)) {
+    const method = target[name].bind(target);
+    target[name] = (...args) => wrapper(method, ...args);
+  }
+  return target;
+}
