@@ -3,11 +3,11 @@ import { formatDuration } from '../../shared/duration.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import type { StoredJob } from '../drivers/stored-job.js';
+import { type Holdup, whatHolds } from '../limits/usage.js';
 import type { Core } from '../mill/core.js';
 import { readPage } from '../mill/listing.js';
 import { anId, locate } from '../mill/records.js';
 import type { Explanation, Reason } from './explanation.js';
-import { type Holdup, whatHolds } from './limit-usage.js';
 import type { Pulse } from './pulse.js';
 import { readRoster } from './roster.js';
 

@@ -4,6 +4,7 @@ import type { Core, Part } from '../mill/core.js';
 import { type AlertOptions, Alerts, someAlerts } from './alerts.js';
 import { explain } from './explain.js';
 import type { Explanation } from './explanation.js';
+import { watchLimits } from './limit-watch.js';
 import { metricsOf } from './metrics.js';
 import { Pulse } from './pulse.js';
 import type { Stats } from './stats.js';
@@ -45,7 +46,8 @@ export function monitoringPart(core: Core): Part<MonitoringApi> {
   const alerts = new Alerts(settings.alerts ?? []);
   const tracing = new Tracing(core);
   const pulse = new Pulse(core, alerts, () => tracing.probe());
-  const stats = () => survey(core, pulse, alerts.firing);
+  const limits = watchLimits(core);
+  const stats = async () => survey(core, pulse, { limits: await limits(), alerts: alerts.firing });
   const ticker = new Ticker(core, alerts, stats);
   if (settings.onStats) events.on('stats', settings.onStats);
 

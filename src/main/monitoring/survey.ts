@@ -4,10 +4,9 @@ import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import type { Core } from '../mill/core.js';
 import { type Evidence, figuresOf, noEvidence } from './figures.js';
-import { limitUsage } from './limit-usage.js';
 import type { Pulse } from './pulse.js';
 import { readRoster } from './roster.js';
-import type { Alert, Stats } from './stats.js';
+import type { Stats } from './stats.js';
 
 async function readStore(connection: Connection, pulse: Pulse, self: string) {
   await connection.synced();
@@ -24,12 +23,15 @@ async function readStore(connection: Connection, pulse: Pulse, self: string) {
 }
 
 /** Puts together what the stores, the other workers and this process know. */
-export async function survey(core: Core, pulse: Pulse, firing: Alert[]): Promise<Stats> {
+export async function survey(
+  core: Core,
+  pulse: Pulse,
+  { limits, alerts: firing }: Pick<Stats, 'limits' | 'alerts'>,
+): Promise<Stats> {
   const stores = await Promise.all(core.connections.map((each) => readStore(each, pulse, core.calls.nodeId)));
   const others = [
     ...new Map(stores.flatMap(({ others }) => others.map((each) => [each.worker.id, each]))).values(),
   ];
-  const limits = await limitUsage(core);
   const self = pulse.worker();
   if (self.running > 0) pulse.stir();
 
