@@ -42,7 +42,7 @@ export async function expectSample(driver) {
   expect((await driver.cells.read({ prefix: 'greet' })).values.get('greeting')).toBe('hello');
   expect(await driver.add([newJob('twin', { key: 'only' })], {})).toEqual([{ index: 0, id: 'urgent' }]);
 
-  await driver.poll();
+  await expect.poll(() => driver.poll().then(() => stateOf('abandoned'))).toMatchObject({ state: 'waiting' });
   const jobs = await driver.claim(request);
   expect(jobs).toMatchObject([
     { id: 'urgent', priority: 2.5, data: '{"to":"ada"}' },

@@ -7,6 +7,7 @@ import { findProgram } from '../../support/programs.ts';
 
 const request = { queue: 'main', names: ['job'], count: 10, caps: new Map(), lease: 60_000 };
 const SOCKET_EXCEPTION = 9001;
+const OUT_OF_DISK_SPACE = 14031;
 
 describe.runIf(findProgram('mongod', 'MongoDB crashes'))(
   'on a standalone server, cut off at any write',
@@ -69,6 +70,19 @@ describe.runIf(findProgram('mongod', 'MongoDB crashes'))(
           expect((await survivor.records.count()).get('main')).toMatchObject({ waiting: 2, blocked: 1 });
         },
       });
+    });
+
+    test('an add that was made again leaves nothing behind that adds its jobs later', async () => {
+      const jobs = [newJob('a'), newJob('b')];
+      await empty();
+      await client.db('admin').command({
+        configureFailPoint: 'failCommand',
+        mode: { times: 1 },
+        data: { failCommands: ['insert'], appName: 'victim', errorCode: OUT_OF_DISK_SPACE },
+      });
+      await expect(victim.add(jobs, {})).rejects.toMatchObject({ transient: true });
+      expect(await victim.add(jobs, {})).toEqual([]);
+      expect(await collection('intake').countDocuments()).toBe(0);
     });
 
     test.each([false, true])('the last child releases its parent (discarded: %s)', async (discard) => {

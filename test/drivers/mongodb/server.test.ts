@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { BSON, MongoClient } from 'mongodb';
+import { createMill, defineJob } from 'threadmill';
 import { mongodb } from 'threadmill/mongodb';
 import { newJob } from 'threadmill/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -110,6 +111,22 @@ describe.runIf(findProgram('mongod', 'MongoDB servers'))('a replica set', () => 
     await driver.poll();
     expect(await driver.claim(request)).toMatchObject([{ id: 'kept' }]);
     expect((await driver.records.count()).get('main')).toMatchObject({ added: 2, claimed: 1 });
+  });
+
+  test('runs a job that a mill added in a transaction, and not one that was rolled back', async () => {
+    const jobs = defineJob({ name: 'confirm', runIn: 'main', run: (order) => order });
+    const mill = await createMill({ jobs, connection: mongodb({ client, prefix: 'mill' }) });
+    onTestFinished(() => mill.close());
+    const transact = (work) =>
+      client.withSession((session) => session.withTransaction(work, { writeConcern: { w: 1 } }));
+    const declined = transact(async (tx) => {
+      await mill.add('confirm', 1, { id: 'declined', tx });
+      throw new Error('Declined');
+    });
+    await expect(declined).rejects.toThrow('Declined');
+    const handle = await transact((tx) => mill.add('confirm', 2, { tx }));
+    expect(await handle.result()).toBe(2);
+    expect(await mill.get('declined')).toBeUndefined();
   });
 
   test('does not read the jobs that a claim, a poll, a count or a list passes over', async () => {

@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { findProgram } from '../../support/programs.ts';
 import { startRedis } from '../../support/redis.ts';
 import { freePort } from '../../support/server-process.ts';
-import { expectSample } from '../../support/stored-sample.ts';
+import { expectSample, writeSample } from '../../support/stored-sample.ts';
 
 const request = { queue: 'main', names: ['job'], count: 1000, caps: new Map(), lease: 60_000 };
 const many = (label, count, fields = {}) =>
@@ -88,6 +88,20 @@ describe.runIf(findProgram('redis-server', 'Redis servers'))('a server', () => {
       expect(error.message).toMatch(new RegExp(`Redis at ${host}.*${cause}`));
       expect(inspect(error, { depth: 9 })).not.toContain('hunter2');
     }
+  });
+
+  test('with the documented ACL rules serves every call', async () => {
+    const { client, port } = await start();
+    const page = readFileSync(new URL('../../../docs/redis.md', import.meta.url), 'utf8');
+    const rules = /ACL SETUSER mill on '>password' (.*)/.exec(page)[1].replaceAll("'", '').split(' ');
+    await client.call('ACL', 'SETUSER', 'mill', 'on', '>password', ...rules);
+    const driver = await open({ url: `redis://mill:password@127.0.0.1:${port}/1` });
+    const listener = vi.fn();
+    await driver.channel.listen(listener);
+    await writeSample(driver);
+    await driver.add([newJob('done')], { hint: 'work' });
+    await eventually(() => expect(listener).toHaveBeenCalledWith('work'));
+    await expectSample(driver);
   });
 
   test('that lacks the database is refused, and no other is used instead', async () => {

@@ -2,7 +2,7 @@ import type { MongoClient, MongoError, ReadConcern } from 'mongodb';
 import { InvalidOptionError, StoreError, ThreadmillError } from '../../../shared/errors.js';
 import { answerWithin, NoAnswerError } from '../deadline.js';
 import { loadPeer } from '../peer.js';
-import { Store } from './store.js';
+import { Store, UnfinishedError } from './store.js';
 
 const PATIENCE = 20_000;
 
@@ -76,6 +76,7 @@ export class Connection {
       const { name, message, code } = error as MongoError;
       const transient =
         error instanceof NoAnswerError ||
+        error instanceof UnfinishedError ||
         PASSING_NAMES.test(name) ||
         PASSING_CODES.has(Number(code)) ||
         // A bulk write reports a broken connection under its own name, and without a server's code.

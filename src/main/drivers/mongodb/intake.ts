@@ -4,7 +4,7 @@ import type { Duplicate } from '../driver.js';
 import type { NewJob } from '../stored-job.js';
 import { type JobDocument, toDocument } from './document.js';
 import { releaseParents } from './parents.js';
-import { isDuplicateKey, type Store, UNJOURNALED } from './store.js';
+import { isDuplicateKey, type Store, UNJOURNALED, UnfinishedError } from './store.js';
 import { Tally } from './tallies.js';
 
 interface Entry {
@@ -30,6 +30,9 @@ const PART_CHARACTERS = 2 ** 20;
 const ABANDONED_AFTER = 15_000;
 const UNCOMMITTED_FOR = 60 * 60_000;
 
+/** A call that is made again takes over its earlier parts, which would otherwise add its jobs a second time. */
+const calls = new WeakMap<readonly NewJob[], string>();
+
 export async function add(
   store: Store,
   jobs: readonly NewJob[],
@@ -46,13 +49,22 @@ export async function add(
   );
   // A parent that was stored before its children would look as if they had all finished.
   entries.sort((a, b) => Number(a.job.state === 'blocked') - Number(b.job.state === 'blocked'));
-  const parts = split(entries, now);
+  const call = calls.get(jobs) ?? randomUUID();
+  calls.set(jobs, call);
+  const parts = split(entries, call, now);
   const duplicates: Duplicate[] = [];
   if (session?.inTransaction() || jobs.length === 1) {
     for (const part of parts) duplicates.push(...(await insert(store, part.entries, session)));
   } else {
-    await store.intake.insertMany(parts, UNJOURNALED);
-    for (const part of parts) duplicates.push(...(await takeIn(store, part)));
+    await store.intake.bulkWrite(
+      parts.map((part) => ({ replaceOne: { filter: { _id: part._id }, replacement: part, upsert: true } })),
+      UNJOURNALED,
+    );
+    try {
+      for (const part of parts) duplicates.push(...(await takeIn(store, part)));
+    } catch (error) {
+      throw new UnfinishedError((error as Error).message);
+    }
   }
   const parents = jobs.filter((job) => job.state === 'blocked').map((job) => job.id);
   if (parents.length > 0 && !session) await releaseParents(store, parents);
@@ -77,7 +89,7 @@ export async function recoverIntake(store: Store, now: number): Promise<void> {
   }
 }
 
-function split(entries: Entry[], now: number): IntakeDocument[] {
+function split(entries: Entry[], call: string, now: number): IntakeDocument[] {
   const lists: Entry[][] = [];
   let characters = 0;
   for (const entry of entries) {
@@ -91,7 +103,6 @@ function split(entries: Entry[], now: number): IntakeDocument[] {
       characters = size;
     }
   }
-  const call = randomUUID();
   return lists.map((list, at) => {
     const last = at === lists.length - 1;
     const _id = last ? `${call}:last` : `${call}:${String(at).padStart(8, '0')}`;
@@ -101,7 +112,7 @@ function split(entries: Entry[], now: number): IntakeDocument[] {
 
 async function takeIn(store: Store, { _id, call, last, entries }: IntakeDocument): Promise<Duplicate[]> {
   const duplicates = await insert(store, entries);
-  await store.intake.deleteOne({ _id }, UNJOURNALED);
+  await store.intake.deleteOne({ _id });
   if (!last) {
     await store.intake.updateOne({ _id: `${call}:last` }, { $currentDate: { touchedAt: true } }, UNJOURNALED);
   }

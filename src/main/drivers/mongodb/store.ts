@@ -105,6 +105,9 @@ export class Store {
   }
 }
 
+/** A call failed after it was committed. Whatever the cause, it may yet be finished. */
+export class UnfinishedError extends Error {}
+
 export const isDuplicateKey = (error: unknown): boolean => (error as MongoServerError).code === 11000;
 
 export function* slices<T>(items: readonly T[], size: number): Generator<T[]> {
