@@ -10,7 +10,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
 const jobs = new URL('./jobs.mjs', import.meta.url);
-const [WARM_UP, REQUESTS] = [20_000, 60_000];
+const [WARM_UP, REQUESTS] = [10_000, 30_000];
 
 export const contenders = [
   { name: 'memory', role: 'ours', store: 'memory' },

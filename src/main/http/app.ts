@@ -28,8 +28,9 @@ function send({ env: { outgoing }, req }: HonoContext<Env>, { status, headers, b
     return new Response(null, { status, headers });
   }
   if (!outgoing || body instanceof ReadableStream) return new Response(body, { status, headers });
-  const length = body === null ? {} : { 'content-length': Buffer.byteLength(body) };
-  outgoing.writeHead(status, { ...headers, ...length }).end(body);
+  const lines = body === null ? [] : ['content-length', String(Buffer.byteLength(body))];
+  for (const name in headers) lines.push(name, headers[name] as string);
+  outgoing.writeHead(status, lines).end(body);
   return SENT;
 }
 
