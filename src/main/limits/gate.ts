@@ -7,13 +7,13 @@ import type { Attempt } from '../dispatch/attempt.js';
 import { MAX_CLAIM } from '../dispatch/feed.js';
 import type { Gate, Hold, Permit, Unhold } from '../dispatch/gate.js';
 import type { Core } from '../mill/core.js';
-import type { Handler } from '../mill/registry.js';
 import { type Charge, groupFor, idOf, isFixed } from './charge.js';
 import { accountToPause, chargeOfQueue, chargesOfJob } from './job-charges.js';
 import type { Refusal, Request } from './keeper.js';
 import { catchUp } from './ledger.js';
 import { Limiter, LONGEST_WAIT } from './limiter.js';
 import { Pace } from './permit.js';
+import { Regrouping } from './regrouping.js';
 
 /** What the gate knows of the jobs of one name. */
 class Kind extends Pace {
@@ -23,9 +23,13 @@ class Kind extends Pace {
   closedUntil = 0;
 }
 
+const isRequest = (value: Request | Hold | Error): value is Request =>
+  !(value instanceof Error) && 'charges' in value;
+
 /** Puts a connection's jobs to its limiter. */
 export class LimitGate implements Gate {
   readonly #kinds = new Map<string, Kind>();
+  readonly #regrouping = new Regrouping();
   readonly #reopening = new Alarm(() => this.#reopen());
 
   constructor(
@@ -44,19 +48,21 @@ export class LimitGate implements Gate {
   async take(attempts: readonly Attempt[]): Promise<(Permit | Hold | Error)[]> {
     const limiter = Limiter.of(this.connection);
     const made = attempts.map((attempt) => this.#requestOf(attempt));
-    const own = made.some((each) => each instanceof Promise)
-      ? await Promise.all(made)
-      : (made as (Request | Error)[]);
+    const own = this.#keepOrder(
+      attempts,
+      made.some((each) => each instanceof Promise) ? await Promise.all(made) : (made as (Request | Error)[]),
+    );
     const rate = attempts[0] && chargeOfQueue(this.core.settings, attempts[0].job.queue);
     const requests = own
-      .filter((each): each is Request => !(each instanceof Error))
+      .filter(isRequest)
       .map((each) => (rate ? { owner: each.owner, charges: [rate, ...each.charges] } : each));
     const answers = await limiter.keeper.take(requests);
 
     const holds = new Map<Refusal, Hold>();
     let next = 0;
     return attempts.map((attempt, index) => {
-      if (own[index] instanceof Error) return own[index];
+      const early = own[index] as (typeof own)[number];
+      if (!isRequest(early)) return early;
       const request = requests[next] as Request;
       const answer = answers[next++] as (typeof answers)[number];
       if (answer instanceof Error) return answer;
@@ -91,6 +97,19 @@ export class LimitGate implements Gate {
     }
   }
 
+  /** Puts a hold in the place of each request that would overtake a job of its group. */
+  #keepOrder(attempts: readonly Attempt[], requests: (Request | Error)[]): (Request | Hold | Error)[] {
+    const held = new Map<string, Hold>();
+    return requests.map((request, index) => {
+      if (request instanceof Error || !request.owner) return request;
+      const { queue, group } = (attempts[index] as Attempt).job;
+      const { owner } = request;
+      const hold = held.get(owner) ?? (group === owner ? undefined : this.#regrouping.holdFor(queue, owner));
+      if (hold) held.set(owner, hold);
+      return hold ?? request;
+    });
+  }
+
   #kindOf(name: string): Kind {
     let kind = this.#kinds.get(name);
     if (!kind) {
@@ -111,7 +130,7 @@ export class LimitGate implements Gate {
   #requestOf({ job, handler, policy }: Attempt): Request | Error | Promise<Request | Error> {
     const kind = this.#kindOf(job.name);
     if (kind.fixed) return kind.fixed;
-    const { definition }: Handler = handler;
+    const { definition } = handler;
     const requestFor = (charges: Charge[]): Request => {
       const request = { charges, owner: charges.length > 0 ? groupFor(job.name, charges) : '' };
       if (definition.limit?.every(isFixed) ?? true) kind.fixed = request;
@@ -146,8 +165,10 @@ export class LimitGate implements Gate {
     const kind = this.#kindOf(job.name);
     const wait = limiter.wait(refusal, `${queue}\0${group ?? ''}`, () => {
       kind.closedUntil = 0;
+      if (group) this.#regrouping.note(queue, group, 0, false);
       this.unhold(queue, group);
     });
+    if (group) this.#regrouping.note(queue, group, wait, group !== job.group);
     const uses = (group && handler.definition.limit) || [];
     const isKeyed = ({ key }: JobUse) => typeof key === 'function';
     if (uses.some(isKeyed) && uses.some((use) => use.name === limit.name && !isKeyed(use))) {

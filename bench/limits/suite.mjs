@@ -1,0 +1,92 @@
+import assert from 'node:assert/strict';
+
+export const contenders = [
+  { name: 'threadmill', role: 'ours', file: 'threadmill' },
+  { name: 'threadmill, as jobs', role: 'reference', file: 'threadmill', asJobs: true },
+  { name: 'p-queue', role: 'peer', file: 'p-queue', strict: false },
+  { name: 'p-queue, strict', role: 'peer', file: 'p-queue', strict: true },
+  // It waits for several timers on each call, so it gets fewer.
+  { name: 'Bottleneck, reservoir', role: 'peer', file: 'bottleneck', calls: 1000 },
+  { name: 'Bottleneck, minTime', role: 'peer', file: 'bottleneck', spaced: true },
+  { name: 'BullMQ', role: 'peer', file: 'bullmq' },
+];
+
+const allBut = (...names) => contenders.map(({ name }) => name).filter((name) => !names.includes(name));
+
+const strictApi = async (contender, context) => (await import('./api.mjs')).callStrictApi(contender, context);
+
+/** How many times longer a load takes than `jobs` jobs of ten keys, each on an empty store. */
+const slowdown = (store, load, jobs, timeOf) => ({
+  name: `${store}: ${load}`,
+  unit: 'times slower',
+  better: 'lower',
+  target: { atMost: 2 },
+  contenders: ['threadmill'],
+  nodeFlags: ['--expose-gc'],
+  async measure(_, { postgres }) {
+    const { timeToDrain } = await import('./keys.mjs');
+    const drain = async (...work) =>
+      timeToDrain(store === 'memory' ? store : await emptyDatabase(postgres), ...work);
+    const keys = Array.from({ length: jobs }, (_, index) => index % 10);
+    await drain(keys.slice(0, 5000));
+    const usual = await drain(keys);
+    return (await timeOf(drain, keys)) / usual;
+  },
+});
+
+export const scenarios = [
+  {
+    name: 'strict API: 429s drawn',
+    unit: 'responses',
+    better: 'lower',
+    target: { atMost: 0 },
+    contenders: allBut('threadmill, as jobs'),
+    measure: async (contender, context) => (await strictApi(contender, context)).refused,
+  },
+  {
+    name: 'strict API: allowance left unused',
+    unit: '%',
+    better: 'lower',
+    target: { atMost: 5 },
+    contenders: allBut('threadmill, as jobs'),
+    measure: async (contender, context) => 100 * (1 - (await strictApi(contender, context)).share),
+  },
+  {
+    name: 'admission under a limit that has room',
+    unit: 'calls/s',
+    target: { ratio: 2 },
+    contenders: allBut('Bottleneck, minTime', 'BullMQ'),
+    async measure({ file, calls = 200_000, ...options }) {
+      const { admitter } = await import(`./throttlers/${file}.mjs`);
+      const admit = await admitter({ max: 1_000_000, per: 60_000 }, options);
+      const start = performance.now();
+      const results = await Promise.all(Array.from({ length: calls }, (_, index) => admit(index)));
+      const seconds = (performance.now() - start) / 1000;
+      assert(results.every((result, index) => result === index * 2));
+      return calls / seconds;
+    },
+  },
+  ...['memory', 'PostgreSQL'].flatMap((store) => [
+    slowdown(store, '100,000 keys', 100_000, (drain, keys) => drain([...keys.keys()])),
+    slowdown(store, 'behind 100,000 jobs of a throttled key', 30_000, (drain, keys) => drain(keys, 100_000)),
+  ]),
+];
+
+async function emptyDatabase(server) {
+  const { default: pg } = await import('pg');
+  const name = `limits_${crypto.randomUUID().slice(0, 8)}`;
+  const client = new pg.Client(server);
+  await client.connect();
+  await client.query(`CREATE DATABASE ${name}`).finally(() => client.end());
+  return new URL(name, server).href;
+}
+
+export async function setUp() {
+  const { startRedis } = await import('../../test/support/redis.ts');
+  const { startPostgres } = await import('../../test/support/postgres.ts');
+  const [redis, postgres] = [await startRedis(), await startPostgres()];
+  return {
+    context: { redis: redis.url, postgres: postgres.url },
+    tearDown: () => Promise.all([redis.stop(), postgres.stop()]),
+  };
+}
