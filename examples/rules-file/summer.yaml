@@ -1,0 +1,3 @@
+rules:
+  - rule: temperature > 35
+    job: cool down
