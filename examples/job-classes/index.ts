@@ -4,6 +4,7 @@ import SendWelcomeMail from './jobs/send-welcome-mail.js';
 import config from './threadmill.config.js';
 
 const mill = await createMill(config);
+mill.on('dead', ({ name }) => console.log(`${name} left a dead letter`));
 
 await SendWelcomeMail.onConnection('shared')
   .onQueue('mail')

@@ -111,6 +111,7 @@ const IN_ANY_ORDER = {
     '"Welcome, Ada" went to ada@example.com from queue mail',
     '"Welcome, Bo" went to bo@example.com from queue default',
     'gave up on Cy: no address',
+    'SendWelcomeMail left a dead letter',
   ],
   'weather/index.mjs': WEATHER,
 };

@@ -103,9 +103,9 @@ describe('across restarts', () => {
     const driver = sqlite({ path: sqliteFile() });
     const mill = await open({ connection: driver, work: false });
     const schedule =
-      '{"format":1,"terms":{"id":"a","cron":"0 9 * * *","timezone":"UTC","job":"tick","data":"[1]","missed":"one",' +
-      '"overlap":"skip","options":{"priority":2},"declared":false},"paused":false,"since":1,"nextAt":32400000}';
-    const preset = '{"format":1,"name":"p","job":"tick","data":"[1]","options":{},"enabled":false}';
+      '{"format":1,"value":{"terms":{"id":"a","cron":"0 9 * * *","timezone":"UTC","job":"tick","data":"[1]","missed":"one",' +
+      '"overlap":"skip","options":{"priority":2},"declared":false},"paused":false,"since":1,"nextAt":32400000}}';
+    const preset = '{"format":1,"value":{"name":"p","job":"tick","data":"[1]","options":{},"enabled":false}}';
     await driver.cells.swap([
       { key: 'schedule:a', value: schedule },
       { key: 'preset:p', value: preset },

@@ -6,10 +6,10 @@ const FORMAT = 1;
 
 const MAX_DATA = 100_000;
 
-export const toCell = (value: object): string => JSON.stringify({ format: FORMAT, ...value });
+export const toCell = (value: object): string => `{"format":${FORMAT},"value":${JSON.stringify(value)}}`;
 
 export function fromCell<Value>(key: string, text: string): Value {
-  const { format, ...value } = JSON.parse(text);
+  const { format, value } = JSON.parse(text);
   if (format === FORMAT) return value;
   throw new UnsupportedError(
     `"${key}" was stored by a newer threadmill, in format ${format}. Upgrade this one.`,

@@ -21,7 +21,7 @@ export function addRun(core: Core, terms: Terms, scheduledFor: number, id?: stri
   return core.admission.add(
     terms.job,
     decode(terms.data),
-    { ...terms.options, id, key },
+    { id, key, ...terms.options },
     { scheduledFor },
     true,
   );
@@ -38,14 +38,15 @@ export async function tick(core: Core, entry: Entry, now: number, uptime: number
   const due = all && behind ? [nextAt] : ticksDue(terms, nextAt, now, all ? MAX_MISSED : 1);
   const ticks = terms.overlap === 'skip' ? due.slice(0, 1) : due;
   const last = ticks.at(-1) ?? nextAt;
-  const passed = { ...entry, since: now, nextAt: nextTick(terms, last), behind: undefined };
+  const following = nextTick(terms, last);
   if (terms.missed === 'none' && now - last > Math.min(uptime, TOO_LATE)) {
-    return now - last < RIVALS_TURN ? entry : passed;
+    return now - last < RIVALS_TURN ? entry : { ...entry, since: now, nextAt: following };
   }
   const outcome = (await Promise.all(ticks.map((time) => addTick(core, terms, time)))).at(-1);
-  const more = all && passed.nextAt <= now;
+  const more = all && following <= now;
   if (outcome === 'overlaps' && all && (behind || more)) return { ...entry, nextAt: last, behind: true };
-  return { ...passed, lastAt: outcome === 'added' ? last : entry.lastAt, behind: more || undefined };
+  const lastAt = outcome === 'added' ? last : entry.lastAt;
+  return { terms, paused: false, since: now, nextAt: following, lastAt, behind: more };
 }
 
 async function addTick(core: Core, terms: Terms, time: number): Promise<'added' | 'overlaps' | 'refused'> {
