@@ -1,0 +1,41 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { STORES } from '../support/stores.ts';
+import { audit } from './audit.mjs';
+import { runChaos } from './run.mjs';
+
+async function runOn(name, options) {
+  const server = await STORES[name].start();
+  onTestFinished(() => server.stop());
+  return runChaos(server, { seed: 1, jobs: 2000, kills: 4, ...options });
+}
+
+for (const name of ['SQLite', 'PostgreSQL', 'Redis', 'MongoDB']) {
+  test.runIf(STORES[name].installed(`The chaos run on ${name}`))(
+    `on ${name}, no acknowledged job is lost and no stale outcome is accepted`,
+    { timeout: 120_000 },
+    async () => {
+      const report = await runOn(name);
+      expect(report).toMatchObject({ lost: [], stale: [], unexplained: [], crashes: 0, kills: 4 });
+      expect(report.acknowledged).toBeGreaterThanOrEqual(2000);
+    },
+  );
+}
+
+test.each([
+  ['forgetful', 'lost'],
+  ['unfenced', 'stale'],
+])('the audit catches a driver that is %s', async (flaw, fault) => {
+  const report = await runOn('SQLite', { flaw, jobs: 300, kills: 0 });
+  expect(report[fault]).not.toEqual([]);
+});
+
+test('the audit catches a result kept from an older claim, and a repeat for which no lease ran out', () => {
+  const entries = ['older', 'newer'].flatMap((token, time) => [
+    { kind: 'claimed', asked: time, answered: time + 0.5, jobs: [{ id: 'job', token, lost: 0 }] },
+    { kind: 'started', id: 'job', attempt: 1 },
+    { kind: 'offered', jobs: [{ id: 'job', token, result: token }] },
+  ]);
+  const keeping = (result) => audit(entries, new Map([['job', { state: 'completed', result }]]));
+  expect(keeping('older')).toMatchObject({ stale: ['job'], unexplained: ['job'], repeats: 1 });
+  expect(keeping('newer')).toMatchObject({ stale: [] });
+});

@@ -1,0 +1,75 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { expect, test } from 'vitest';
+import { gate, mainJob } from '../support/mill.ts';
+
+const POISON = fileURLToPath(new URL('fixtures/poison.mjs', import.meta.url));
+
+/** Processes that die or stand still. Kills at random moments are in test/chaos. */
+export function crashes(store) {
+  test("a killed worker's job runs again, and has spent no attempt", async () => {
+    const worker = store.worker({ lease: 500 });
+    const mill = await store.producer();
+    const handle = await mill.add('hold', null, { attempts: 1 });
+    await worker.hears('holding');
+    worker.signal('SIGKILL');
+    await store.mill({ jobs: mainJob('hold', (_, job) => job.attempt) });
+    expect(await handle.result()).toBe(1);
+  });
+
+  test('a worker that was suspended past its lease stops its job, whose outcome counts for nothing', async () => {
+    const worker = store.worker({ lease: 1000 });
+    const [rescued, finish] = [gate(), gate()];
+    const mill = await store.producer();
+    const handle = await mill.add('hold');
+    await worker.hears('holding');
+    await suspend(worker, mill);
+    const jobs = mainJob('hold', () => {
+      rescued.open();
+      return finish.opened;
+    });
+    await store.mill({ jobs });
+    await rescued.opened;
+    worker.signal('SIGCONT');
+    await worker.hears('stopped');
+    await worker.ask('close');
+    finish.open('rescued');
+    expect(await handle.result()).toBe('rescued');
+    expect(worker.heard('completed')).toEqual([]);
+  });
+
+  test('a job that keeps a thread busy for five leases runs once', async () => {
+    const [mill] = await Promise.all([
+      store.producer(),
+      ...[1, 2].map(() => store.worker({ lease: 1000 }).hears('ready')),
+    ]);
+    await mill.run('spin', 5000);
+    expect(await mill.store.get('spins')).toBe(1);
+  });
+
+  test('a job that kills its process every time becomes a dead letter, and its neighbours complete', async () => {
+    const mill = await store.producer();
+    const neighbours = Array(2).fill({ takes: 50 });
+    await mill.addMany('nap', neighbours, { attempts: 1 });
+    const poison = await mill.add('poison');
+    await mill.addMany('nap', neighbours, { attempts: 1 });
+    const idle = mill.idle();
+    let deaths = 0;
+    while (await Promise.race([store.worker({ lease: 400, jobs: POISON }).exited, idle])) deaths++;
+    expect(deaths).toBeLessThanOrEqual(5);
+    expect(await mill.get(poison.id)).toMatchObject({ state: 'dead', error: { code: 'WORKER_CRASHED' } });
+    expect(await mill.stats()).toMatchObject({ completed: 4, dead: 1 });
+  });
+}
+
+/** Stops a worker between two writes: on SQLite, one that is stopped in a write holds up all others. */
+async function suspend(worker, mill) {
+  for (;;) {
+    worker.signal('SIGSTOP');
+    await sleep(20);
+    const written = mill.store.set('probe', 1).then(() => true);
+    if (await Promise.race([written, sleep(1000)])) return;
+    worker.signal('SIGCONT');
+    await written;
+  }
+}

@@ -1,0 +1,3 @@
+import { describeDurableOn } from './suite.ts';
+
+describeDurableOn('PostgreSQL');

@@ -1,0 +1,110 @@
+// Orders of events that are the same on every store, brought about by holding up a driver's calls.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { StoreError } from 'threadmill';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { driverAt, intercept } from '../support/drivers.mjs';
+import { failureOf, gate, mainJob, nextEvent, openMill } from '../support/mill.ts';
+import { STORES } from '../support/stores.ts';
+import { eventually } from './worker.ts';
+
+const server = await STORES.SQLite.start();
+afterAll(() => server.stop());
+
+/** Makes the waiting jobs of these names lose two leases, as two crashes would. */
+async function makeSuspects(url, names) {
+  const driver = await driverAt(url);
+  await driver.open();
+  for (const _ of [1, 2]) {
+    await driver.claim({ queue: 'default', names, count: 100, caps: new Map(), lease: 1 });
+    await eventually(async () => expect((await driver.poll()).ready).not.toEqual([]));
+  }
+  await driver.close();
+}
+
+test('an add that is never answered rejects with the id under which it may be stored', async () => {
+  const connection = intercept(await driverAt(await server.fresh()), {
+    async add(add, ...args) {
+      await add(...args);
+      throw new StoreError('The reply was lost.', { transient: true });
+    },
+  });
+  const mill = await openMill({ connection, work: false });
+  const error = await failureOf(mill.add('job', 1));
+  expect(error).toMatchObject({ code: 'ADD_UNCERTAIN', cause: { message: 'The reply was lost.' } });
+  expect((await mill.list()).jobs).toMatchObject([{ id: error.id, data: 1 }]);
+});
+
+test('an outcome that reaches the store after its lease is refused, and the next one is announced', async () => {
+  const late = gate();
+  const connection = intercept(await driverAt(await server.fresh()), {
+    settle: (settle, ...args) => late.opened.then(() => settle(...args)),
+  });
+  let runs = 0;
+  const mill = await openMill({ connection, lease: 200, jobs: mainJob('count', () => ++runs) });
+  const completed = nextEvent(mill, 'completed');
+  const handle = await mill.add('count');
+  // The first outcome is on its way, and the second waits for the next call.
+  await eventually(() => expect(runs).toBe(2));
+  late.open();
+  const { result } = await completed;
+  expect([result, await handle.result()]).toEqual([runs, runs]);
+});
+
+test('a read of the pauses that is answered late does not undo a pause', async () => {
+  const connection = await driverAt(await server.fresh());
+  const [read, answer, polled] = [gate(), gate(), gate()];
+  const mill = await openMill({ connection, jobs: mainJob('echo', (data) => data) });
+  let stage = 'writing';
+  intercept(connection.cells, {
+    async swap(swap, changes) {
+      if (changes[0].key !== 'pauses') return swap(changes);
+      stage = 'stale';
+      await read.opened;
+      return swap(changes);
+    },
+    async read(readCells, which) {
+      if (which[0] !== 'pauses' || stage === 'writing') return readCells(which);
+      if (stage === 'next') return polled.open() ?? new Promise(() => {});
+      stage = 'next';
+      const stale = await readCells(which);
+      read.open();
+      return answer.opened.then(() => stale);
+    },
+  });
+  await mill.pause('mail');
+  answer.open();
+  await polled.opened;
+  const { id } = await mill.add('echo', 1, { queue: 'mail' });
+  await mill.run('echo');
+  expect(await mill.get(id)).toMatchObject({ state: 'waiting' });
+});
+
+test("a suspect does not start until the last one's outcome is stored", async () => {
+  const url = await server.fresh();
+  await (await openMill({ connection: url, work: false })).addMany('note', [1, 2]);
+  await makeSuspects(url, ['note']);
+  const order = [];
+  const connection = intercept(await driverAt(url), {
+    async settle(settle, settlements, parks) {
+      await sleep(50);
+      const refusals = await settle(settlements, parks);
+      if (settlements.some(({ state }) => state === 'completed')) order.push('stored');
+      return refusals;
+    },
+  });
+  await (await openMill({ connection, jobs: mainJob('note', () => order.push('ran')) })).idle();
+  expect(order).toEqual(['ran', 'stored', 'ran', 'stored']);
+});
+
+test('atomic jobs that never end all run again after two crashes', async () => {
+  const url = await server.fresh();
+  const running = new Set();
+  const end = gate();
+  onTestFinished(end.open);
+  const jobs = ['one', 'two'].map((name) => mainJob(name, () => running.add(name) && end.opened));
+  const producer = await openMill({ connection: url, work: false, jobs });
+  for (const job of jobs) await producer.start(job);
+  await makeSuspects(url, ['one', 'two']);
+  await openMill({ connection: url, jobs, lease: 500 });
+  await eventually(() => expect(running.size).toBe(2));
+});

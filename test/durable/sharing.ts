@@ -1,0 +1,112 @@
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { failureOf, gate, mainJob } from '../support/mill.ts';
+import { eventually } from './worker.ts';
+
+const echo = mainJob('echo', (data) => data);
+
+/** How processes divide the work and the store among them. */
+export function sharing(store) {
+  test('a worker leaves other queues, and names that it does not know, to a worker that wants them', async () => {
+    const [mill] = await Promise.all([store.producer(), store.mill({ jobs: echo, work: ['mail', 'sms'] })]);
+    const left = [await mill.add('new', 1, { queue: 'mail', priority: 1 }), await mill.add('echo', 2)];
+    expect(await Promise.all(['mail', 'sms'].map((queue) => mill.run('echo', queue, { queue })))).toEqual([
+      'mail',
+      'sms',
+    ]);
+    for (const { id } of left) expect(await mill.get(id)).toMatchObject({ state: 'waiting', attempts: [] });
+    await store.mill({ jobs: [echo, mainJob('new', (_, job) => job.attempt)] });
+    expect(await Promise.all(left.map((handle) => handle.result()))).toEqual([1, 2]);
+  });
+
+  test('twenty mills open an empty store at once, and make one job of a key until that job ends', async () => {
+    const mills = await Promise.all(Array.from({ length: 20 }, () => store.producer()));
+    const end = mainJob('end', (how) => (how === 'dead' ? Promise.reject(new Error('No')) : how));
+    const ids = new Set();
+    for (const how of ['completed', 'dead', 'cancelled', 'completed']) {
+      const handles = await Promise.all(mills.map((mill) => mill.add('end', how, { key: 'k', attempts: 1 })));
+      expect(new Set(handles.map(({ id }) => id)).size).toBe(1);
+      const [handle] = handles;
+      ids.add(handle.id);
+      if (how === 'cancelled') await handle.cancel();
+      const worker = await store.mill({ jobs: end });
+      await worker.idle();
+      await worker.close();
+      expect(await mills[0].get(handle.id)).toMatchObject({ state: how });
+    }
+    expect(ids.size).toBe(4);
+  });
+
+  test('jobs of two producers start by priority, and then in the order of adding', async () => {
+    const [one, two] = await Promise.all([store.producer(), store.producer()]);
+    for (const [index, priority] of [0, 1, 0, 1, -1, 2].entries())
+      await (index % 3 ? one : two).add('note', index, { priority });
+    const order = [];
+    await store.mill({ jobs: mainJob('note', (index) => order.push(index)) });
+    await one.idle();
+    expect(order).toEqual([5, 1, 3, 0, 2, 4]);
+  });
+
+  test('long jobs that one worker prefetched after short ones go to a worker that is idle', async () => {
+    const mill = await store.producer();
+    await mill.addMany('pid', Array(1000).fill(0));
+    await mill.addMany('hold', [0, 0, 0]);
+    await store.worker().hears('holding');
+    await Promise.all([store.worker().hears('holding'), store.worker().hears('holding')]);
+    await eventually(async () => expect(await mill.stats()).toMatchObject({ waiting: 0, running: 3 }));
+  });
+
+  test("a worker's memory does not grow with the backlog", async () => {
+    const mill = await store.producer();
+    const worker = store.worker({ queues: { default: { concurrency: 1 } } });
+    const megabytesWith = async (backlog) => {
+      await mill.addMany('nap', Array(backlog).fill({ takes: 5, padding: 'x'.repeat(4000) }));
+      await worker.hears('completed', worker.heard('completed').length + 30);
+      return (await worker.ask('memory')) / 2 ** 20;
+    };
+    const before = await megabytesWith(100);
+    expect((await megabytesWith(5000)) - before).toBeLessThan(5);
+  });
+
+  test('finished jobs beyond keep are deleted, but no dead letter and none from the last minute', async () => {
+    const jobs = [echo, mainJob('fail', () => Promise.reject(new Error('No')))];
+    const realTime = Date.now;
+    const clock = vi.spyOn(Date, 'now').mockImplementation(() => realTime() - 120_000);
+    onTestFinished(() => clock.mockRestore());
+    const mill = await store.mill({ jobs });
+    const [old] = await mill.addMany('echo', ['old', 'old', 'old']);
+    await mill.add('fail', 'dead', { attempts: 1 });
+    await mill.idle();
+    clock.mockRestore();
+    await mill.addMany('echo', ['new', 'new']);
+    await mill.idle();
+    await store.mill({ jobs, keep: { count: 1 } });
+    const kept = async () => (await mill.list()).jobs.map(({ data }) => data).sort();
+    await eventually(async () => expect(await kept()).toEqual(['dead', 'new', 'new']));
+    expect(await failureOf(mill.result(old.id))).toMatchObject({ code: 'RESULT_GONE' });
+    expect(await mill.stats()).toMatchObject({ completed: 5, dead: 1 });
+  });
+
+  test('with keep at zero, run still gets its result, and a late question gets a clear error', async () => {
+    const [mill] = await Promise.all([store.producer(), store.mill({ jobs: echo, keep: { count: 0 } })]);
+    expect(await mill.run('echo', 1)).toBe(1);
+    const handle = await mill.add('echo', 2);
+    await mill.idle();
+    expect(await failureOf(handle.result())).toMatchObject({ code: 'RESULT_GONE' });
+  });
+
+  test('a named connection takes the jobs that name it, and only those', async () => {
+    const held = gate();
+    const mill = await store.mill({
+      jobs: mainJob('wait', (data) => held.opened.then(() => data)),
+      connection: 'memory',
+      connections: { kept: store.url },
+    });
+    const handles = [
+      await mill.add('wait', 'kept', { connection: 'kept' }),
+      await mill.add('wait', 'fleeting'),
+    ];
+    expect((await (await store.producer()).list()).jobs).toMatchObject([{ data: 'kept' }]);
+    held.open();
+    expect(await Promise.all(handles.map(({ id }) => mill.result(id)))).toEqual(['kept', 'fleeting']);
+  });
+}
