@@ -1,4 +1,3 @@
-export * from './main/buffers/errors.js';
 export type * from './main/buffers/public.js';
 export type { Driver } from './main/drivers/driver.js';
 export type * from './main/limits/public.js';
@@ -19,9 +18,27 @@ export type { BatchOptions, CallOptions } from './shared/call-options.js';
 export type { JobDefinition, JobRef, JobSpec, JobTarget } from './shared/definition.js';
 export { defineJob, jobRef } from './shared/definition.js';
 export type { Duration } from './shared/duration.js';
-export * from './shared/errors.js';
+export {
+  AddUncertainError,
+  BufferDamagedError,
+  BufferLockedError,
+  InvalidDataError,
+  InvalidOptionError,
+  JobCancelledError,
+  JobTimeoutError,
+  MillClosedError,
+  PermanentError,
+  QueueFullError,
+  ResultGoneError,
+  RetryAfter,
+  StoreError,
+  ThreadmillError,
+  UnknownJobError,
+  UnsupportedError,
+  WorkerCrashedError,
+} from './shared/errors.js';
 export type { JobContext, Services } from './shared/job/context.js';
-export * from './shared/job-class.js';
+export { type Dispatch, type Dispatched, Job, type JobClassOptions } from './shared/job-class.js';
 export type { Backoff, JobOptions } from './shared/job-options.js';
 export type * from './shared/record.js';
 export type { Schema } from './shared/schema.js';

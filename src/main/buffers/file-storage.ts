@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { BufferOptions } from '../../shared/item-buffer.js';
 import type { Storage } from './backlog.js';
-import { FileBacklog } from './file/file-backlog.js';
 
 const MB = 2 ** 20;
 
@@ -14,7 +13,8 @@ export function folderNameOf(name: string): string {
 
 export function fileStorage(folder: string, { memory = MB, segmentSize = 5 * MB }: BufferOptions): Storage {
   return {
-    open: () => FileBacklog.open({ folder, memory, segmentSize }),
+    open: async () =>
+      (await import('./file/file-backlog.js')).FileBacklog.open({ folder, memory, segmentSize }),
     exclusive: true,
     // Records are read back whole: into a window of half the memory, and from there into items.
     commitBytes: Math.min(memory / 2, segmentSize),

@@ -1,7 +1,8 @@
+import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { MessageChannel, type MessagePort, receiveMessageOnPort, type Worker } from 'node:worker_threads';
 import { type Endpoint, expose } from 'comlink';
-import { Piscina } from 'piscina';
+import type { Piscina } from 'piscina';
 import { decodeError } from '../../shared/failure.js';
 import type {
   FromLane,
@@ -28,7 +29,9 @@ export interface ThreadListener {
 
 /** A Piscina of one thread: so a lane knows its thread, which Piscina replaces whenever it ends. */
 export function startPiscina({ maxMemory }: ThreadSettings): Piscina {
-  const piscina = new Piscina({
+  // Piscina is CommonJS, and loads faster without its ES wrapper.
+  const Pool: typeof Piscina = createRequire(import.meta.url)('piscina');
+  const piscina = new Pool({
     filename: fileURLToPath(new URL('./lane-thread.js', import.meta.url)),
     minThreads: 1,
     maxThreads: 1,

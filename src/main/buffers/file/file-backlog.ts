@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { copyFile, type FileHandle, mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { BufferDamagedError } from '../../../shared/errors.js';
 import type { Hold } from '../../../shared/item-buffer.js';
 import type { Backlog } from '../backlog.js';
-import { BufferDamagedError } from '../errors.js';
 import { syncFolder } from './durable-file.js';
 import { own } from './owner.js';
 import { ReadAhead } from './read-ahead.js';

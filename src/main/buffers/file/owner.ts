@@ -6,7 +6,7 @@ import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BufferLockedError } from '../errors.js';
+import { BufferLockedError } from '../../../shared/errors.js';
 
 type Release = () => Promise<void>;
 
