@@ -1,0 +1,87 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { formatDuration } from '../../../shared/duration.js';
+import { coreOf } from '../../mill/core-of.js';
+import type { Mill } from '../../mill/mill.js';
+import type { Figures, Stats, WorkerStats } from '../../monitoring/stats.js';
+import type { StoreFlags } from '../flags.js';
+import { inert, jsonLine } from '../inert.js';
+import { paint, print } from '../output.js';
+import { stopSignal } from '../stop-signals.js';
+import { withStore } from '../store.js';
+import { type Column, table } from '../table.js';
+import { clockTime, figure, relative } from '../words.js';
+
+const REFRESH_EVERY = 1000;
+
+/** To the top left of the screen; then, clearing the rest of a line, and of the screen. */
+const [HOME, END_LINE, END_SCREEN] = ['\x1b[H', '\x1b[K', '\x1b[J'];
+
+type QueueRow = Figures & { name: string; paused?: boolean };
+
+const count = (title: 'waiting' | 'delayed' | 'running' | 'completed' | 'dead'): Column<QueueRow> => ({
+  title,
+  text: (row) => figure(row[title]),
+  style: (row) => (row[title] === 0 ? 'dim' : title === 'dead' ? 'red' : undefined),
+  figures: true,
+});
+
+const QUEUES: Column<QueueRow>[] = [
+  {
+    title: 'queue',
+    text: ({ name, paused }) => (paused ? `${name} (paused)` : name),
+    style: ({ paused }) => (paused ? 'yellow' : undefined),
+    elastic: true,
+  },
+  ...(['waiting', 'delayed', 'running', 'completed', 'dead'] as const).map(count),
+  {
+    title: 'done/s',
+    text: ({ finishedPerSecond: rate }) => (rate < 10 ? rate.toFixed(1) : figure(Math.round(rate))),
+    style: (row) => (row.finishedPerSecond === 0 ? 'dim' : undefined),
+    figures: true,
+  },
+  {
+    title: 'oldest',
+    text: (row) => (row.waiting > 0 ? formatDuration(Math.round(row.oldestAge)) : ''),
+    figures: true,
+  },
+];
+
+const WORKERS: Column<WorkerStats>[] = [
+  { title: 'worker', text: ({ host, pid }) => `${host}:${pid}`, elastic: true },
+  { title: 'queues', text: ({ queues }) => queues?.join(', ') ?? 'all', elastic: true },
+  { title: 'running', text: ({ running }) => figure(running), figures: true },
+  { title: 'threads', text: ({ threads }) => `${threads.busy}/${threads.total}`, figures: true },
+  { title: 'memory', text: ({ memory }) => `${figure(Math.round(memory / 2 ** 20))} MB`, figures: true },
+  { title: 'started', text: ({ startedAt }) => relative(startedAt) },
+];
+
+function page(mill: Mill, stats: Stats): string[] {
+  const stores = coreOf(mill).connections.map(({ driver }) => driver.traits.label);
+  const queues: QueueRow[] = Object.entries(stats.queues).map(([name, figures]) => ({ name, ...figures }));
+  queues.sort((a, b) => (a.name < b.name ? -1 : 1));
+  if (queues.length > 1) queues.push({ ...stats, name: '(all)' });
+  return [
+    `${paint('bold', inert(stores.join(', ')))} ${paint('dim', `at ${clockTime(stats.time)}`)}`,
+    ...stats.alerts.map(({ message }) => `${paint('red', 'Alert:')} ${inert(message)}`),
+    '',
+    ...(queues.length > 0 ? table(QUEUES, queues) : ['No jobs yet.']),
+    '',
+    ...(stats.workers.length > 0
+      ? table(WORKERS, stats.workers)
+      : [paint('yellow', 'No worker is running. Start one with "threadmill work".')]),
+  ];
+}
+
+/** Writes over the last page, since clearing the screen first would flicker. */
+const redraw = (lines: string[]): Promise<void> =>
+  print(HOME + lines.slice(0, (process.stdout.rows || Infinity) - 1).join(`${END_LINE}\n`) + END_SCREEN);
+
+export const status = (flags: StoreFlags & { watch?: boolean }): Promise<void> =>
+  withStore(flags, async (mill) => {
+    const signal = flags.watch ? stopSignal() : AbortSignal.abort();
+    const draw = flags.watch && process.stdout.isTTY ? redraw : print;
+    do {
+      const stats = await mill.stats();
+      await (flags.json ? print(jsonLine(stats)) : draw(page(mill, stats)));
+    } while (await sleep(REFRESH_EVERY, true, { signal }).catch(() => false));
+  });

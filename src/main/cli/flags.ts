@@ -1,0 +1,36 @@
+import { InvalidArgumentError } from 'commander';
+
+/** Where a command finds its settings and its store. */
+export interface StoreFlags {
+  config?: string;
+  connection?: string;
+  jobs?: string;
+  json?: boolean;
+}
+
+export interface ServerFlags {
+  port?: number;
+  host?: string;
+  token?: string;
+  readOnly?: boolean;
+}
+
+export const wholeNumber =
+  (least: number, most = Number.MAX_SAFE_INTEGER) =>
+  (text: string): number => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    const end = most === Number.MAX_SAFE_INTEGER ? 'up' : `to ${most}`;
+    throw new InvalidArgumentError(`Give a whole number from ${least} ${end}.`);
+  };
+
+export function number(text: string): number {
+  if (text.trim() !== '' && Number.isFinite(Number(text))) return Number(text);
+  throw new InvalidArgumentError('Give a number.');
+}
+
+/** The library reads a bare number as milliseconds, and someone who types `--delay 30` rarely means that. */
+export function duration(text: string): string {
+  if (text === '0') return '0s';
+  if (/^\d+(?:\.\d+)? ?(?:ms|[smhd])$/i.test(text)) return text;
+  throw new InvalidArgumentError('Give a number and its unit, such as 250ms, 30s, 5m, 2h or 7d.');
+}

@@ -1,0 +1,69 @@
+import { InvalidDataError } from '../../shared/errors.js';
+import { codeOf, toError } from '../../shared/failure.js';
+
+/** The most characters in a line. No store takes a larger job. */
+const LONGEST_LINE = 2 ** 28;
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** `JSON.parse` would round it in silence, and such a number is most often an id. */
+const unsafeIntegerIn = (json: string): string | undefined =>
+  /\d{16}/.test(json)
+    ? json
+        .match(STRING_OR_NUMBER)
+        ?.find((token) => /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)))
+    : undefined;
+
+export function parseJson(text: string): unknown {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (cause) {
+    throw new InvalidDataError(`Not valid JSON: ${toError(cause).message}.`, { cause });
+  }
+  const unsafe = unsafeIntegerIn(text)?.slice(0, 40);
+  if (unsafe) throw new InvalidDataError(`The number ${unsafe} would lose digits. Put it in quotes.`);
+  return value;
+}
+
+/** JSON that was typed as an argument, where the shell is the usual cause of a fault. */
+export function parseArgument(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    const { message, cause } = toError(error);
+    throw cause
+      ? new InvalidDataError(`${message} Quote it for the shell, as in '{"to":"Ada"}' or '"text"'.`)
+      : error;
+  }
+}
+
+export interface Line {
+  /** From 1, as an editor counts. */
+  readonly number: number;
+  readonly text: string;
+}
+
+/** The lines that are not blank, as many at a time as have arrived. `readline` would also split at U+2028. */
+export async function* linesOf(input: AsyncIterable<Uint8Array>): AsyncGenerator<Line[]> {
+  const decoder = new TextDecoder('utf-8', { fatal: true });
+  let count = 0;
+  let rest = '';
+  const numbered = (texts: string[]) =>
+    texts.map((text) => ({ number: ++count, text: text.trim() })).filter(({ text }) => text !== '');
+  try {
+    for await (const chunk of input) {
+      const texts = decoder.decode(chunk, { stream: true }).split('\n');
+      texts[0] = rest + texts[0];
+      rest = texts.pop() ?? '';
+      yield numbered(texts);
+      if (rest.length > LONGEST_LINE) throw new InvalidDataError(`Line ${count + 1} is longer than 256 MB.`);
+    }
+    yield numbered([rest + decoder.decode()]);
+  } catch (error) {
+    if (codeOf(error) !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw error;
+    throw new InvalidDataError(
+      `The input is not UTF-8, from line ${count + 1} or soon after. Save it as UTF-8.`,
+    );
+  }
+}

@@ -1,0 +1,209 @@
+import { createRequire } from 'node:module';
+import { Command, Option } from 'commander';
+import { duration, number, wholeNumber } from './flags.js';
+import { inertLines } from './inert.js';
+
+const STATES = ['waiting', 'delayed', 'running', 'completed', 'dead', 'cancelled'];
+const LEVELS = ['debug', 'info', 'warn', 'error'];
+
+/** A command's code is loaded only when it runs, which is what keeps `--help` quick. */
+const lazy =
+  <Name extends string>(
+    load: () => Promise<Record<NoInfer<Name>, (...args: never[]) => unknown>>,
+    name: Name,
+  ) =>
+  async (...args: unknown[]) =>
+    void (await Reflect.apply((await load())[name], undefined, args));
+
+const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+
+const withConfig = (command: Command) =>
+  command.option('--config <file>', 'the config file (default: threadmill.config.*)');
+
+const withJobs = (command: Command) =>
+  command.option('--jobs <path>', "a folder or file of jobs, in place of the config's");
+
+const onStore = (command: Command) =>
+  withConfig(command)
+    .option('-c, --connection <name-or-url>', 'use only this connection')
+    .option('--json', 'print JSON, one value a line');
+
+const withFilter = (command: Command) =>
+  command
+    .option('-q, --queue <name>', 'only those in this queue')
+    .option('--name <job>', 'only those of this job');
+
+const asListing = (command: Command) =>
+  withFilter(command)
+    .option('-n, --limit <count>', 'how many, newest first', wholeNumber(1), 20)
+    .addOption(new Option('--all', 'list them all').conflicts('limit'));
+
+const withServer = (command: Command) =>
+  command
+    .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
+    .addOption(new Option('--token <token>', 'needed on any other address').env('THREADMILL_TOKEN'))
+    .option('--read-only', 'refuse requests that change something');
+
+/** Every command, with its flags and its help. */
+export function createProgram(): Command {
+  const program = new Command('threadmill')
+    .description('Run jobs, and look after them.')
+    .version(createRequire(import.meta.url)('threadmill/package.json').version)
+    .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(`${inertLines(text.trimEnd())}\n`) })
+    .configureHelp({
+      subcommandTerm: (command) => `${command.name()}${command.usage().replace(/\[options\] ?/, ' ')}`.trim(),
+    })
+    .addHelpText(
+      'after',
+      examples('threadmill init', 'threadmill work --watch', `threadmill add hello '{"name":"Ada"}' --wait`),
+    );
+  setUpCommands(program.commandsGroup('Set up:'));
+  runCommands(program.commandsGroup('Run:'));
+  inspectCommands(program.commandsGroup('Inspect:'));
+  mendCommands(program.commandsGroup('Mend:'));
+  return program.helpCommand(false);
+}
+
+function setUpCommands(program: Command): void {
+  const scaffold = () => import('./commands/scaffold.js');
+  program
+    .command('init')
+    .description('write a config file and a first job')
+    .option('--js', 'write JavaScript, not TypeScript')
+    .action(lazy(scaffold, 'init'));
+  withConfig(withJobs(program.command('make <name>')))
+    .description('write a job file')
+    .option('--class', 'write the job as a class')
+    .addHelpText(
+      'after',
+      examples('threadmill make "resize image"', 'threadmill make SendWelcomeMail --class'),
+    )
+    .action(lazy(scaffold, 'make'));
+}
+
+function runCommands(program: Command): void {
+  const work = program
+    .command('work')
+    .description('run jobs until stopped')
+    .argument('[connection]', 'a name from the config, or a URL: work only this one')
+    .option('-q, --queue <names...>', 'work only these queues, split by commas')
+    .option('--attempts <count>', 'tries for jobs that set none', wholeNumber(1))
+    .option('--threads <count>', 'how many threads (default: one for each core)', wholeNumber(1, 1024))
+    .option('--watch', 'restart when job code changes')
+    .option('--stop-timeout <duration>', 'how long running jobs get after a signal', duration, '30s')
+    .option('--log-file <file>', 'also append the log to this file, as JSON lines')
+    .addOption(new Option('--log-level <level>', 'the least that is logged').choices(LEVELS).default('info'))
+    .option('--json', 'log JSON lines on a terminal too')
+    .option('--port <port>', 'also serve the dashboard and the HTTP API', wholeNumber(0, 65_535));
+  withConfig(withJobs(withServer(work)))
+    .addHelpText(
+      'after',
+      examples(
+        'threadmill work --watch --port 3000',
+        'threadmill work redis --queue mail, reports --attempts 5',
+      ),
+    )
+    .action(lazy(() => import('./commands/work.js'), 'work'));
+
+  const add = program
+    .command('add')
+    .description('add a job, or one for each line of input')
+    .argument('<job>', "the job's name")
+    .argument('[data]', 'JSON, or - for JSON lines on standard input')
+    .option('-q, --queue <name>', 'its queue')
+    .option('--priority <number>', 'higher starts first', number)
+    .option('--delay <duration>', 'not before this long from now', duration)
+    .addOption(new Option('--at <time>', 'not before this ISO 8601 time, with its zone').conflicts('delay'))
+    .option('--attempts <count>', 'tries in all', wholeNumber(1))
+    .option('--timeout <duration>', 'the running time of one attempt', duration)
+    .option('--key <key>', 'add nothing while a job with this key is unfinished')
+    .option('--id <id>', 'your own id for it')
+    .option('--wait', 'wait for the job, and print its result')
+    .option('--from-line <number>', 'skip the input before this line', wholeNumber(1));
+  onStore(withJobs(add))
+    .addHelpText(
+      'after',
+      examples(
+        `threadmill add mail '{"to":"ada@example.com"}' --delay 5m`,
+        'threadmill add mail - < mails.jsonl',
+      ),
+    )
+    .action(lazy(() => import('./commands/add.js'), 'add'));
+
+  const emit = program
+    .command('emit')
+    .description('add a job for each rule that matches')
+    .argument('<event>', 'JSON')
+    .option('--rules <file>', "a file of rules, in place of the config's")
+    .option('--dry-run', 'say which rules match, and add nothing');
+  onStore(withJobs(emit))
+    .addHelpText('after', examples(`threadmill emit '{"temperature":32}' --dry-run`))
+    .action(lazy(() => import('./commands/emit.js'), 'emit'));
+
+  const serve = program
+    .command('serve')
+    .description('serve the dashboard and the HTTP API')
+    .option('--port <port>', 'the port to listen on', wholeNumber(0, 65_535), 3000);
+  onStore(withJobs(withServer(serve)))
+    .addHelpText('after', examples('THREADMILL_TOKEN=... threadmill serve --host 0.0.0.0 --read-only'))
+    .action(lazy(() => import('./commands/serve.js'), 'serve'));
+}
+
+function inspectCommands(program: Command): void {
+  onStore(program.command('status').option('--watch', 'refresh every second'))
+    .description('show queues, workers and alerts')
+    .addHelpText('after', examples('threadmill status --watch', 'threadmill status --json | jq .waiting'))
+    .action(lazy(() => import('./commands/status.js'), 'status'));
+  const state = new Option('-s, --state <state>', 'only those in this state').choices(STATES);
+  onStore(asListing(program.command('jobs').addOption(state)))
+    .description('list jobs')
+    .addHelpText('after', examples('threadmill jobs --state running', 'threadmill jobs --all --json'))
+    .action(lazy(() => import('./commands/jobs.js'), 'jobs'));
+  onStore(program.command('show <id>'))
+    .description("show a job's data, attempts and log")
+    .action(lazy(() => import('./commands/show.js'), 'show'));
+  onStore(program.command('explain <id>'))
+    .description('say why a job is waiting')
+    .action(lazy(() => import('./commands/show.js'), 'explain'));
+}
+
+function mendCommands(program: Command): void {
+  const mend = () => import('./commands/mend.js');
+  onStore(program.command('cancel <ids...>'))
+    .description('cancel jobs, running ones too')
+    .action(lazy(mend, 'cancel'));
+  onStore(program.command('pause [queue]'))
+    .description('start no more jobs of a queue, or of any')
+    .action(lazy(mend, 'pause'));
+  onStore(program.command('resume [queue]')).description('undo pause').action(lazy(mend, 'resume'));
+
+  const dead = program
+    .command('dead')
+    .description('list, retry or remove dead letters')
+    .addHelpText('after', examples('threadmill dead list', 'threadmill dead retry --name mail'));
+  onStore(asListing(dead.command('list', { isDefault: true })))
+    .description('list them, with their errors')
+    .action(lazy(() => import('./commands/jobs.js'), 'deadLetters'));
+  for (const [verb, does] of [
+    ['retry', 'queue them again, with all their attempts'],
+    ['remove', 'delete them for good'],
+  ] as const) {
+    onStore(withFilter(dead.command(`${verb} [ids...]`)).option('--all', 'every dead letter'))
+      .description(does)
+      .action(lazy(mend, verb));
+  }
+
+  const schedules = program.command('schedules').description('list, pause, resume, run or remove schedules');
+  for (const [usage, verb, does] of [
+    ['list', 'list', 'list them, with their next runs'],
+    ['pause <id>', 'pause', 'skip its ticks from now on'],
+    ['resume <id>', 'resume', 'undo pause'],
+    ['run <id>', 'run', 'add one run now'],
+    ['remove <id>', 'remove', 'end it'],
+  ] as const) {
+    onStore(schedules.command(usage, { isDefault: verb === 'list' }))
+      .description(does)
+      .action(lazy(() => import('./commands/schedules.js'), verb));
+  }
+}

@@ -1,0 +1,17 @@
+const REDRAW_EVERY = 100;
+const CLEAR_LINE = '\r\x1b[K';
+
+/** One line on a terminal that is written over as the work goes on. */
+export class Progress {
+  #drawnAt = performance.now();
+
+  show(text: string): void {
+    if (!process.stderr.isTTY || performance.now() - this.#drawnAt < REDRAW_EVERY) return;
+    this.#drawnAt = performance.now();
+    process.stderr.write(CLEAR_LINE + text);
+  }
+
+  clear(): void {
+    if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
+  }
+}

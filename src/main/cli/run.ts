@@ -1,0 +1,21 @@
+import { CommanderError } from 'commander';
+import { createProgram } from './program.js';
+
+const MISUSE = 2;
+
+/** Runs the command in `process.argv`, and ends the process whatever a user's files have left open. */
+export async function runCommandLine(): Promise<never> {
+  const streams = [process.stdout, process.stderr];
+  // A failed write is for its caller to judge: it ends a listing, and must not end a worker.
+  for (const stream of streams) stream.on('error', () => {});
+  try {
+    await createProgram().parseAsync();
+  } catch (error) {
+    if (error instanceof CommanderError) process.exitCode = error.exitCode && MISUSE;
+    else (await import('./output.js')).fail(error);
+  }
+  for (const stream of streams) {
+    if (stream.writableLength > 0) await new Promise((resolve) => stream.write('', resolve));
+  }
+  process.exit();
+}

@@ -1,0 +1,60 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { UnsupportedError } from '../../shared/errors.js';
+import { createMill } from '../mill/create.js';
+import type { Mill } from '../mill/mill.js';
+import type { MillOptions } from '../mill/options.js';
+import { type Config, defaultOf, isShared, loadConfig, sqlitePathOf, withOnly } from './config.js';
+import type { StoreFlags } from './flags.js';
+
+/** What a command needs beyond a store's records. */
+interface Needs {
+  /** A definition holds its job's schema, queue and limits, so whatever adds jobs must load the job files. */
+  adds?: boolean;
+  /** It is of use before the first job, so a SQLite file that is missing is no slip. */
+  creates?: boolean;
+  /** Options of the command's own, which are laid over the config's. */
+  options?(config: Config): MillOptions;
+}
+
+const LEFT_TO_WORKERS: MillOptions = {
+  work: false,
+  onStats: undefined,
+  onClose: undefined,
+  alerts: undefined,
+  logger: undefined,
+  rules: undefined,
+};
+
+function refuseMemory({ file, options }: Config): never {
+  const names = Object.keys(options.connections ?? {});
+  const way = file ? `Set "connection" in ${file}` : 'Run "threadmill init"';
+  throw new UnsupportedError(
+    'This command needs a store that processes share, and jobs in memory are seen by their own process alone. ' +
+      `${way}, or pass --connection ${names.length > 0 ? `with one of: ${names.join(', ')}` : 'sqlite:jobs.db'}.`,
+  );
+}
+
+/** Gives `use` a mill that works no jobs and fires no schedules, and closes it after. */
+export async function withStore<T>(
+  flags: StoreFlags,
+  use: (mill: Mill) => Promise<T>,
+  { adds = false, creates = adds, options: own }: Needs = {},
+): Promise<T> {
+  const config = await loadConfig(flags);
+  const options = withOnly(flags.connection, config.options);
+  if (!isShared(options)) refuseMemory(config);
+  const path = sqlitePathOf(defaultOf(options));
+  if (path && !creates && !existsSync(resolve(config.folder, path))) {
+    throw new Error(
+      `There is no store at ${resolve(config.folder, path)}. A worker or the first job creates it.`,
+    );
+  }
+  const jobs = adds ? options.jobs : undefined;
+  const mill = await createMill({ ...options, ...LEFT_TO_WORKERS, jobs, ...own?.(config) });
+  try {
+    return await use(mill);
+  } finally {
+    await mill.close();
+  }
+}

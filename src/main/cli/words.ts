@@ -1,0 +1,22 @@
+import { formatDuration } from '../../shared/duration.js';
+
+/** `1234` becomes `1,234`. `Intl` would cost more time to start than most commands take. */
+export const figure = (count: number): string => String(count).replace(/\B(?=(?:\d{3})+$)/g, ',');
+
+export const counted = (count: number, noun: string): string =>
+  `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** How far a time is from now: `5m ago`, or `in 2h`. */
+export function relative(time: number): string {
+  const seconds = Math.round((time - Date.now()) / 1000);
+  if (seconds === 0) return 'now';
+  const span = formatDuration(Math.abs(seconds) * 1000);
+  return seconds < 0 ? `${span} ago` : `in ${span}`;
+}
+
+/** The local time of day, as `14:05:09`. */
+export const clockTime = (time: number): string => new Date(time).toTimeString().slice(0, 8);
+
+export const moment = (time: number): string => `${new Date(time).toISOString()} (${relative(time)})`;
+
+export const headline = (error: Error): string => `${error.name}: ${error.message}`;

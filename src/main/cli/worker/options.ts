@@ -1,0 +1,41 @@
+import { InvalidOptionError } from '../../../shared/errors.js';
+import type { MillOptions } from '../../mill/options.js';
+import { type Config, isUrl, withOnly } from '../config.js';
+import type { ServerFlags, StoreFlags } from '../flags.js';
+import type { LogFlags } from './log.js';
+
+export interface WorkFlags extends StoreFlags, ServerFlags, LogFlags {
+  queue?: string[];
+  attempts?: number;
+  threads?: number;
+  watch?: boolean;
+  stopTimeout: string;
+}
+
+/** People type `a, b, c`, which the shell has split at the spaces. */
+function queuesIn(words: string[], { connections = {} }: MillOptions): string[] {
+  const [before, last = ''] = [words.at(-2), words.at(-1)];
+  if (before && !before.endsWith(',') && (isUrl(last) || Object.hasOwn(connections, last))) {
+    throw new InvalidOptionError(
+      'The last word after --queue looks like a connection. Put it before --queue, or a comma before it if it is a queue.',
+    );
+  }
+  const queues = words.flatMap((word) => word.split(',').map((name) => name.trim())).filter(Boolean);
+  if (queues.length === 0) throw new InvalidOptionError('--queue names no queue.');
+  return [...new Set(queues)];
+}
+
+/** The config's options with the flags laid over them. */
+export function workerOptions({ options, file }: Config, flags: WorkFlags): MillOptions {
+  if (options.jobs === undefined) {
+    const way = file ? `Set "jobs" in ${file}` : 'Run "threadmill init"';
+    throw new InvalidOptionError(`There are no jobs to work. ${way}, or pass --jobs with their folder.`);
+  }
+  return {
+    ...withOnly(flags.connection, options),
+    // A config that is shared with a process that only adds may say `false`, and this command says otherwise.
+    work: flags.queue ? queuesIn(flags.queue, options) : options.work || true,
+    threads: flags.threads ?? options.threads,
+    defaults: { ...options.defaults, attempts: flags.attempts ?? options.defaults?.attempts },
+  };
+}
