@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { StoreError } from 'threadmill';
+import { sqlite } from 'threadmill/sqlite';
+import { expect, test, vi } from 'vitest';
 import { eventually, next, open, sharedStore } from '../monitoring/mills.js';
 import { eventsOf, firstEvent, served } from './client.js';
 
@@ -120,4 +122,22 @@ test('a fault is reported to the mill, and its message is kept from the client',
   await mill.run('echo', 1);
   const [error, { status, body }] = await Promise.all([next(mill, 'error'), call('GET /api/jobs')]);
   expect([error.message, status, JSON.stringify(body).includes('Secret')]).toEqual(['Secret', 500, false]);
+});
+
+test('a store that is out of reach shows in the health check, in answers and in the stream', async () => {
+  const connection = sqlite(sharedStore().slice('sqlite:'.length));
+  const { call, url } = await served({ connection, work: false });
+  const read = vi
+    .spyOn(connection.cells, 'read')
+    .mockRejectedValue(new StoreError('Gone', { transient: false }));
+  expect(await call('GET /health')).toMatchObject({ status: 503, body: { status: 'unavailable' } });
+  expect(await call('GET /api/stats')).toMatchObject({
+    status: 503,
+    body: { error: { code: 'STORE_FAILED' } },
+  });
+  expect(await firstEvent(await fetch(`${url}/api/events`), 'unavailable')).toMatchObject({
+    error: { message: 'Gone' },
+  });
+  read.mockRestore();
+  expect(await firstEvent(await fetch(`${url}/api/events`), 'stats')).toMatchObject({ waiting: 0 });
 });

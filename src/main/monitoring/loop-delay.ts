@@ -16,6 +16,10 @@ export class LoopDelay {
   #since = 0;
   #previous = { at: -Infinity, delay: NONE };
 
+  get resting(): boolean {
+    return !this.#monitor;
+  }
+
   /** Call it now and then for as long as sampling should go on. */
   sample(): void {
     if (this.#monitor && now() - this.#since < PERIOD) return;

@@ -47,7 +47,7 @@ export function monitoringPart(core: Core): Part<MonitoringApi> {
   const tracing = new Tracing(core);
   const pulse = new Pulse(core, alerts, () => tracing.probe());
   const limits = watchLimits(core);
-  const stats = async () => survey(core, pulse, { limits: await limits(), alerts: alerts.firing });
+  const stats = () => survey(core, pulse, limits, alerts.firing);
   const ticker = new Ticker(core, alerts, stats);
   if (settings.onStats) events.on('stats', settings.onStats);
 

@@ -68,8 +68,10 @@ export class Pulse {
   /** Jobs are running. */
   stir(): void {
     if (!this.#open) return;
+    // In memory the last reading may be hours old, and a rate taken from it would hide this burst.
+    const wakes = this.#loopDelay.resting && this.#stores.length === 0;
     this.#loopDelay.sample();
-    this.#alarm.ringBy(now() + BUSY);
+    this.#alarm.ringBy(now() + (wakes ? 0 : BUSY));
   }
 
   flowOf(connection: Connection): Flow {

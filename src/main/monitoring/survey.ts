@@ -6,7 +6,7 @@ import type { Core } from '../mill/core.js';
 import { type Evidence, figuresOf, noEvidence } from './figures.js';
 import type { Pulse } from './pulse.js';
 import { readRoster } from './roster.js';
-import type { Stats } from './stats.js';
+import type { Alert, Stats } from './stats.js';
 
 async function readStore(connection: Connection, pulse: Pulse, self: string) {
   await connection.synced();
@@ -26,12 +26,14 @@ async function readStore(connection: Connection, pulse: Pulse, self: string) {
 export async function survey(
   core: Core,
   pulse: Pulse,
-  { limits, alerts: firing }: Pick<Stats, 'limits' | 'alerts'>,
+  readLimits: () => Promise<Stats['limits']>,
+  firing: Alert[],
 ): Promise<Stats> {
   const stores = await Promise.all(core.connections.map((each) => readStore(each, pulse, core.calls.nodeId)));
   const others = [
     ...new Map(stores.flatMap(({ others }) => others.map((each) => [each.worker.id, each]))).values(),
   ];
+  const limits = await readLimits();
   const self = pulse.worker();
   if (self.running > 0) pulse.stir();
 

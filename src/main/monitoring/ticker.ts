@@ -4,10 +4,11 @@ import type { Core } from '../mill/core.js';
 import type { Alerts } from './alerts.js';
 import type { Stats } from './stats.js';
 
-/** Takes stats at intervals for listeners and alerts, never twice at once. */
+/** Takes stats at intervals for listeners and alerts, never twice at once. With neither it has no timer. */
 export class Ticker {
   readonly #alarm = new Alarm(() => void this.#tick());
   #open = false;
+  #busy = false;
   #failing = false;
 
   constructor(
@@ -18,7 +19,8 @@ export class Ticker {
 
   start(): void {
     this.#open = true;
-    this.#alarm.ringBy(now() + this.#every);
+    this.#tickBy(now() + this.#every);
+    this.core.events.onListen = () => this.#tickBy(now() + this.#every);
   }
 
   close(): void {
@@ -30,19 +32,26 @@ export class Ticker {
     return this.core.settings.statsEvery ?? 1000;
   }
 
+  #tickBy(time: number): void {
+    const wanted = this.alerts.any || this.core.events.wants('stats');
+    if (wanted && this.#open && !this.#busy) this.#alarm.ringBy(time);
+  }
+
   async #tick(): Promise<void> {
     const { events } = this.core;
     const next = now() + this.#every;
+    this.#busy = true;
     try {
-      const stats = this.alerts.any || events.wants('stats') ? await this.stats() : undefined;
-      if (stats && this.#open) this.#publish(stats);
+      const stats = await this.stats();
+      if (this.#open) this.#publish(stats);
       this.#failing = false;
     } catch (error) {
       // One report for an outage, not one for each tick.
       if (this.#open && !this.#failing) events.report(toError(error));
       this.#failing = true;
     }
-    if (this.#open) this.#alarm.ringBy(next);
+    this.#busy = false;
+    this.#tickBy(next);
   }
 
   #publish(stats: Stats): void {

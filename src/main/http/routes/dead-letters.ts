@@ -13,11 +13,6 @@ const body = { ...field.selection, all: field.flag, ids: field.list(field.name),
 export function deadLetterRoutes({ mill, core, presenter }: Context) {
   async function act(action: 'retry' | 'remove', { all, ids, group, ...filter }: DeadSelection) {
     const { connection, queue, name } = filter;
-    const onEach = async (ids: string[]) =>
-      (await Promise.all(ids.map((id) => mill.deadLetters[action](id)))).reduce(
-        (sum, count) => sum + count,
-        0,
-      );
     if (ids && (group ?? queue ?? name ?? all))
       throw new Refusal('INVALID_OPTION', '"ids" in the body goes with no other choice.', 'ids');
     if (!ids && !group && !queue && !name && !all)
@@ -26,13 +21,15 @@ export function deadLetterRoutes({ mill, core, presenter }: Context) {
         'Say which dead letters: "ids", "group", "queue", "name", or "all": true.',
         'all',
       );
-    if (ids) return { count: await onEach([...new Set(ids)]) };
+    if (ids) return { count: await mill.deadLetters[action]([...new Set(ids)]) };
     if (!group) return { count: await mill.deadLetters[action](filter) };
 
     const groups = new DeadGroups(presenter);
     let count = 0;
     for await (const { jobs } of scan(core.connection(connection), { queue, name, states }, Infinity))
-      count += await onEach(jobs.filter((job) => groups.idOf(job) === group).map((job) => job.id));
+      count += await mill.deadLetters[action](
+        jobs.filter((job) => groups.idOf(job) === group).map((job) => job.id),
+      );
     return { count };
   }
 
