@@ -27,6 +27,8 @@ export class Connection {
   /** While `closing`, running jobs finish and no more are claimed. */
   state: 'opening' | 'open' | 'closing' | 'closed' = 'opening';
   readonly durable: boolean;
+  /** False for a store that this process only adds to. */
+  readonly worked: boolean;
   readonly lease: number;
   /** Completed jobs that nobody can ask about are deleted as they are settled. */
   readonly discards: boolean;
@@ -53,6 +55,7 @@ export class Connection {
   ) {
     const { settings, dispatcher } = core;
     this.durable = driver.traits.durable;
+    this.worked = !this.durable || (settings.work !== false && (settings.workOn?.includes(name) ?? true));
     this.lease = settings.lease;
     this.discards = settings.keep.count === 0;
     this.supervisor = dispatcher.supervisor;
@@ -77,7 +80,7 @@ export class Connection {
   /** Begins to work, if this mill does. */
   async start(): Promise<void> {
     this.state = 'open';
-    if (this.core.settings.work === false && this.durable) return;
+    if (!this.worked) return;
     if (this.durable) this.core.keepAlive.hold();
     this.leases.start();
     this.#retention.start();
@@ -103,6 +106,7 @@ export class Connection {
     const { work } = this.core.settings;
     return (
       this.state === 'open' &&
+      this.worked &&
       (work === true || (work !== false && work.has(queue))) &&
       !this.pauses.has(queue)
     );

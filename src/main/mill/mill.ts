@@ -62,6 +62,7 @@ export async function openMill(options: unknown, base: string, user: string | un
     for (const [name, to] of wanted) {
       core.connections.push(new Connection(name, await driverFor(to, settings), to === 'sync', core));
     }
+    for (const name of settings.workOn ?? []) core.connection(name);
     const schedules = plug(schedulesPart(core));
     const mill: Mill = {
       ...plug(jobsPart(core, schedules)),

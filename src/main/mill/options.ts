@@ -62,6 +62,8 @@ export interface MillOptions extends LimitOptions, MonitoringOptions, RuleOption
   state?: string | Driver;
   /** `false` to only add jobs, or the queues to work. Default: all. */
   work?: boolean | readonly string[];
+  /** The stores to work, by the names of their connections. Jobs can be added to the others. Default: all. */
+  workOn?: readonly string[];
   queues?: Record<string, QueueOptions>;
   /** Job options for whatever a call, a definition and a queue leave unset. */
   defaults?: JobOptions;
@@ -121,6 +123,7 @@ const aMill = shape({
   state: aConnection,
   work: (value: unknown, what: string) =>
     typeof value === 'boolean' ? value : new Set(listOf(aName)(value, what)),
+  workOn: listOf(aName),
   queues: mapOf(aQueueShape),
   defaults: shape(jobOptions),
   keep: aKeep,

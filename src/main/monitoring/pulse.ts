@@ -45,7 +45,7 @@ export class Pulse {
 
   /** The connections on which other processes can see this one. */
   get #stores(): Connection[] {
-    return this.works ? this.core.connections.filter(({ durable }) => durable) : [];
+    return this.core.connections.filter(({ durable, worked }) => durable && worked);
   }
 
   async start(): Promise<void> {
