@@ -9,10 +9,46 @@ const DRIVERS: [scheme: RegExp, load: () => Promise<{ fromUrl(url: string): Driv
   [/^postgres(?:ql)?:\/\//i, () => import('../drivers/postgres/index.js')],
   [/^rediss?:\/\//i, () => import('../drivers/redis/index.js')],
   [/^mongodb(?:\+srv)?:\/\//i, () => import('../drivers/mongodb/index.js')],
+  [/^sqs:\/\//i, () => import('../drivers/sqs/index.js')],
+  [/^faktory(?:\+tls)?:\/\//i, () => import('../drivers/faktory/index.js')],
 ];
 
-/** The driver for a connection. A relative SQLite path is taken from `base`. */
-export async function driverFor(connection: string | Driver, { base }: Settings): Promise<Driver> {
+const BROKER = /^(?:sqs|faktory(?:\+tls)?):\/\//i;
+
+const isBroker = (connection: string | Driver): boolean =>
+  typeof connection === 'string' ? BROKER.test(connection) : connection.withState !== undefined;
+
+/** The driver for a connection, joined to the option `state` if it is a broker. */
+export async function driverFor(connection: string | Driver, settings: Settings): Promise<Driver> {
+  const { state, base } = settings;
+  if (state !== undefined) checkState(state, settings);
+  const driver = await driverAt(connection, base);
+  return state !== undefined && driver.withState ? driver.withState(await driverAt(state, base)) : driver;
+}
+
+/** Whoever can see a database's jobs claims and counts them, so a broker must have its `state` to itself. */
+function checkState(state: string | Driver, { connection, connections }: Settings): void {
+  const all = new Set([connection ?? 'memory', ...connections.values()]);
+  const brokers = [...all].filter(isBroker).length;
+  if (brokers === 0) {
+    throw new InvalidOptionError(
+      'The option "state" is for an SQS or Faktory connection, and there is none. Did you mean "connection"?',
+    );
+  }
+  if (brokers > 1) {
+    throw new InvalidOptionError(
+      `The option "state" serves one broker, and there are ${brokers}. Give each its own: sqs(options).withState(driver).`,
+    );
+  }
+  if (all.has(state) && state !== 'memory') {
+    throw new InvalidOptionError(
+      'The option "state" is also a connection. Give it a database, schema or prefix of its own.',
+    );
+  }
+}
+
+/** A relative SQLite path is taken from `base`. */
+async function driverAt(connection: string | Driver, base: string): Promise<Driver> {
   if (typeof connection !== 'string') return connection;
   if (connection === 'memory' || connection === 'sync') return memory();
   const path = /^sqlite:(?:\/\/)?(.+)/is.exec(connection)?.[1];

@@ -49,6 +49,42 @@ export interface Driver {
   readonly channel?: Channel;
   readonly records: Records;
   readonly cells: Cells;
+
+  /** For a broker: called once, before any claim. Without a worker to wake, claims ask the broker themselves. */
+  attend?(worker: Worker): void;
+  /** For a broker: a driver on the same broker that keeps records and cells in `state`. Use it instead. */
+  withState?(state: Driver): Driver;
+}
+
+/** The driver of a broker that has no `state` yet. */
+export type BrokerDriver = Driver & Required<Pick<Driver, 'attend' | 'withState'>>;
+
+/**
+ * What a database has and a broker may lack.
+ *
+ * - `records`: `records`, keys, parents, parks, duplicate ids, and due times in `poll`.
+ * - `cells`: without them, `read` finds nothing and `swap` is `UNSUPPORTED`.
+ * - `deadLetters`: `records.list`, `revive` and `remove`, at least for the `dead`.
+ * - `priority`: claims follow priority and position. Without it every priority is 0.
+ * - `renewal`: `extend` renews leases. Without it a lease lasts for as long as the job may run.
+ * - `fencing`: a job that another process has claimed since cannot be settled.
+ */
+export type Feature = 'records' | 'cells' | 'deadLetters' | 'priority' | 'renewal' | 'fencing';
+
+/** The mill, as a broker needs it: a broker hands over whatever comes next, and whenever it comes. */
+export interface Worker {
+  /** The queues that its options and its jobs name. */
+  queues(): Iterable<string>;
+  /** Whether it starts jobs of this queue now. */
+  works(queue: string): boolean;
+  /** The most milliseconds that an attempt can take, or `undefined` for a job that it does not know. */
+  timeFor(job: Pick<StoredJob, 'name' | 'queue' | 'options'>): number | undefined;
+  /** There is something to claim. */
+  wake(queue: string): void;
+  /** Reports a failure that no call is waiting for. */
+  failed(error: Error): void;
+  /** The broker wants it gone within this many milliseconds. */
+  dismiss(within: number): void;
 }
 
 export interface Traits {
@@ -64,6 +100,10 @@ export interface Traits {
   readonly transactions: boolean;
   /** Calls that overlap usually take effect in the order in which they were made. */
   readonly inOrder?: boolean;
+  /** A call that needs one of these is refused. Left out, the driver has every feature. */
+  readonly lacks?: readonly Feature[];
+  /** The names that queues may have, if not all. */
+  readonly queueNames?: RegExp;
 }
 
 export interface AddContext {

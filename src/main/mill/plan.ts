@@ -3,8 +3,10 @@ import { InvalidOptionError, JobCancelledError, UnsupportedError } from '../../s
 import { DEFAULT_QUEUE } from '../../shared/lane/protocol.js';
 import type { Connection } from '../connection/connection.js';
 import { encodeOptions, mergeOptions, type StoredOptions } from '../dispatch/policy.js';
+import type { Feature } from '../drivers/driver.js';
+import { checkQueue, demand } from '../drivers/features.js';
 import type { CheckedCall } from './call-checks.js';
-import type { Settings } from './options.js';
+import type { QueueSettings, Settings } from './options.js';
 
 /** All that a call decides about its jobs, apart from their data. */
 export interface Plan {
@@ -40,16 +42,29 @@ export function planFor(
   if (definition?.input) stored.validated = true;
   // Adding 0 turns -0, which no store keeps, into 0.
   const ranked = ofQueue?.order === 'fifo' ? 0 : priority + 0;
-  return {
-    name,
-    definition,
-    connection,
-    call,
-    queue,
-    priority: ranked,
-    delay,
-    options: encodeOptions(stored),
-  };
+  const options = encodeOptions(stored);
+  const plan = { name, definition, connection, call, queue, priority: ranked, delay, options };
+  if (connection.driver.traits.lacks) refuseLacking(plan, stored, ofQueue);
+  checkQueue(connection.driver.traits, queue);
+  return plan;
+}
+
+function refuseLacking(plan: Plan, { awaited }: StoredOptions, ofQueue: QueueSettings | undefined): void {
+  const { name, call, definition, queue, priority, connection } = plan;
+  const job = `job "${name}"`;
+  const needs: [given: unknown, feature: Feature, what: string][] = [
+    [awaited, 'records', `Waiting for the result of ${job}`],
+    [call.key, 'records', `The "key" of ${job}`],
+    [call.id, 'records', `The "id" of ${job}`],
+    [call.signal, 'records', `The "signal" of ${job}`],
+    [ofQueue?.maxSize, 'records', `The "maxSize" of queue "${queue}"`],
+    [ofQueue?.rate, 'cells', `The "rate" of queue "${queue}"`],
+    [definition?.limit, 'cells', `The "limit" of ${job}`],
+    [priority !== 0, 'priority', `The "priority" of ${job}`],
+  ];
+  for (const [given, feature, what] of needs) {
+    if (given) demand(connection.driver.traits, feature, what);
+  }
 }
 
 function refuseMisfits(name: string, call: CheckedCall, delay: number, connection: Connection): void {

@@ -1,0 +1,1 @@
+export { type FaktoryOptions, faktory } from './main/drivers/faktory/index.js';

@@ -1,0 +1,66 @@
+import type { Traits, Worker } from '../driver.js';
+import type { Letter } from './letter.js';
+
+/** A message that is hidden from other workers for a while. */
+export interface Delivery {
+  readonly letter: Letter;
+  /** How the broker knows this delivery. */
+  readonly receipt: string;
+  /** A reading of `now` at which the broker may deliver it again. */
+  heldUntil: number;
+}
+
+/** A batch can fail in part, so these calls do not reject: they say what went wrong with which item. */
+export type Failures<Item> = Map<Item, Error>;
+
+export interface Receiving {
+  /** At most the broker's `batch`. */
+  readonly count: number;
+  /** Milliseconds to hide them for, if the broker lets the receiver choose. */
+  readonly lease: number;
+  /** With this, it waits for a message for as long as the broker allows, or until the signal. */
+  readonly until: AbortSignal | undefined;
+}
+
+/** A service that carries messages, and can neither look one up nor change it. Failures are `StoreError`s. */
+export interface Broker {
+  /** Those of a driver that has this broker alone. */
+  readonly traits: Traits;
+  /** The most messages that one request receives or acknowledges. */
+  readonly batch: number;
+  open(): Promise<void>;
+  close(): Promise<void>;
+  attend?(worker: Worker): void;
+  /** The queues that are known to be threadmill's, whether or not this process names them. */
+  queues?(): Promise<string[]>;
+
+  send(letters: readonly Letter[]): Promise<Failures<Letter>>;
+  receive(queue: string, options: Receiving): Promise<Delivery[]>;
+  /** Without this, a letter's `reserve` says how long a delivery lasts. A lasting failure means it is over. */
+  renew?(deliveries: readonly Delivery[], lease: number): Promise<Failures<Delivery>>;
+  /** Where order counts: puts messages back in their places. Otherwise they are sent again. */
+  release?(deliveries: readonly Delivery[]): Promise<Failures<Delivery>>;
+  /** Stores their letters among the dead. They are acknowledged afterwards. */
+  bury(deliveries: readonly Delivery[]): Promise<Failures<Delivery>>;
+  acknowledge(deliveries: readonly Delivery[]): Promise<Failures<Delivery>>;
+  /** If the dead can be read: lends them to `visit` in batches, and deletes those that it returns. */
+  visitDead?(visit: (letters: Letter[]) => Promise<Letter[]>, done?: () => boolean): Promise<void>;
+}
+
+/** Makes one request for each item, or group of items, and notes those that fail. */
+export async function failuresOf<Item>(
+  groups: readonly (readonly Item[])[],
+  request: (group: readonly Item[], failures: Failures<Item>) => Promise<unknown>,
+): Promise<Failures<Item>> {
+  const failures: Failures<Item> = new Map();
+  const attempt = (group: readonly Item[]) =>
+    request(group, failures).catch((error) => {
+      for (const item of group) failures.set(item, error);
+    });
+  await Promise.all(groups.map(attempt));
+  return failures;
+}
+
+export function throwFirst(failures: Failures<unknown>): void {
+  for (const error of failures.values()) throw error;
+}

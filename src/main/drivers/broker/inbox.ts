@@ -1,0 +1,95 @@
+import { Alarm, now } from '../../../shared/clock.js';
+import type { Delivery } from './broker.js';
+import type { Letter } from './letter.js';
+
+/** How long a message waits here for a claim before it goes back for other workers. */
+export const HOLD = 2000;
+
+/** The most requests for one queue at a time. */
+const WIDEST = 8;
+
+/** Where an inbox's messages come from and go to. */
+export interface Route {
+  readonly batch: number;
+  /** Whether to go on asking. */
+  isOpen(): boolean;
+  /** Waits a while for messages. Resolves to `undefined` if the broker failed. */
+  receive(count: number): Promise<Delivery[] | undefined>;
+  arrived(): void;
+  giveBack(deliveries: Delivery[]): void;
+}
+
+/** The messages of one queue between a long poll and a claim. No claim waits for a poll. */
+export class Inbox {
+  /** The last poll waited in vain. */
+  dry = false;
+  #held: Delivery[] = [];
+  readonly #polls = new Set<Promise<void>>();
+  /** How many polls may be under way. It doubles while they come back full. */
+  #width = 1;
+  /** How many messages the last claim went without, and how many the polls under way may bring. */
+  #wanted = 0;
+  #asked = 0;
+  readonly #alarm = new Alarm(() => this.#giveBack());
+
+  constructor(private readonly route: Route) {}
+
+  /** Whether a claim would find something, or start a poll. */
+  get needsClaim(): boolean {
+    return this.#held.length > 0 || this.#polls.size === 0;
+  }
+
+  put(deliveries: readonly Delivery[]): void {
+    this.#held.push(...deliveries);
+    if (deliveries.length > 0) this.#alarm.ringBy(now() + HOLD);
+  }
+
+  take(count: number, accepts: (letter: Letter) => boolean): Delivery[] {
+    const taken: Delivery[] = [];
+    const left: Delivery[] = [];
+    for (const each of this.#held) (taken.length < count && accepts(each.letter) ? taken : left).push(each);
+    this.#held = left;
+    if (left.length === 0) this.#alarm.clear();
+    // What is left is for lanes that are busy, and more of the same would only have to go back.
+    this.#wanted = left.length > 0 ? 0 : count - taken.length;
+    this.#ask(Math.min(count, this.route.batch));
+    return taken;
+  }
+
+  /** Call it once the route is closed. */
+  async empty(): Promise<void> {
+    await Promise.all(this.#polls);
+    this.#giveBack();
+  }
+
+  #ask(count: number): void {
+    while (this.#asked < this.#wanted && this.#polls.size < this.#width && this.route.isOpen()) {
+      this.#asked += count;
+      const poll = this.route.receive(count).then((deliveries) => {
+        this.#polls.delete(poll);
+        this.#asked -= count;
+        this.#received(deliveries, count);
+      });
+      this.#polls.add(poll);
+    }
+  }
+
+  #received(deliveries: Delivery[] | undefined, count: number): void {
+    this.dry = deliveries?.length === 0;
+    this.#width = deliveries?.length === count ? Math.min(this.#width * 2, WIDEST) : 1;
+    // After a failure, the next claim asks again.
+    if (this.dry) this.#ask(count);
+    else if (deliveries) {
+      this.#wanted -= deliveries.length;
+      this.put(deliveries);
+      this.route.arrived();
+    }
+  }
+
+  #giveBack(): void {
+    this.#alarm.clear();
+    this.#width = 1;
+    this.#wanted = 0;
+    if (this.#held.length > 0) this.route.giveBack(this.#held.splice(0));
+  }
+}

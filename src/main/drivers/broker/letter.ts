@@ -1,0 +1,124 @@
+import { randomUUID } from 'node:crypto';
+import { aName, check, isObject } from '../../../shared/checks.js';
+import { asText } from '../../../shared/codec/decode.js';
+import { decodeError, encodeError } from '../../../shared/failure.js';
+import type { NewJob, StoredJob } from '../stored-job.js';
+
+/** A job as it travels in a message. */
+export interface Letter
+  extends Pick<
+    StoredJob,
+    'id' | 'name' | 'queue' | 'group' | 'options' | 'addedAt' | 'attempts' | 'lost' | 'error' | 'trail'
+  > {
+  readonly data: string;
+  /** Epoch milliseconds before which it is not to be delivered, or 0. */
+  readonly dueAt: number;
+  /** When it became a dead letter. */
+  readonly finishedAt: number;
+  /** How many workers did not know its name. */
+  readonly passes: number;
+  /** Its job is in the `state` database, which then has the last word on it. */
+  readonly recorded: boolean;
+  /** For a broker that cannot renew: the milliseconds for which a delivery lasts. */
+  readonly reserve: number;
+  /** The message as it came, if there is more to it than a letter holds. */
+  readonly original?: string;
+}
+
+/** The name of a message that is no job. Its text is the letter's `original`. */
+export const UNREADABLE = '(unreadable message)';
+
+/** The version of the fields below. */
+const FORMAT = 1;
+
+const BLANK = {
+  group: '',
+  options: '',
+  addedAt: 0,
+  attempts: 0,
+  lost: 0,
+  error: '',
+  trail: '',
+  dueAt: 0,
+  finishedAt: 0,
+  passes: 0,
+  recorded: false,
+  reserve: 0,
+};
+
+const OPTIONAL = Object.keys(BLANK) as (keyof typeof BLANK)[];
+
+export function letterOf(job: NewJob): Letter {
+  const { id, name, queue, group, options, addedAt, delay } = job;
+  const dueAt = delay > 0 ? Math.ceil(Date.now() + delay) : 0;
+  return { ...BLANK, id, name, queue, group, options, addedAt, dueAt, data: asText(job.data) };
+}
+
+export function jobOf(letter: Letter, state: StoredJob['state'], position = 0, token = ''): NewJob {
+  const { passes, recorded, reserve, original, ...fields } = letter;
+  const unused = { priority: 0, key: '', parent: '', startedAt: 0, result: '', delay: 0, children: 0 };
+  return { ...fields, ...unused, state, position, token, rerun: false };
+}
+
+export const unreadable = (id: string, queue: string, original: string, cause: Error): Letter => ({
+  ...BLANK,
+  id,
+  name: UNREADABLE,
+  queue,
+  data: JSON.stringify(original),
+  error: encodeError(cause, 4096),
+  original,
+});
+
+/** All of a letter but its data, without the fields that are blank. */
+export function headerOf(letter: Letter): Record<string, unknown> {
+  const { id, name, queue } = letter;
+  const set = OPTIONAL.filter((field) => letter[field]).map((field) => [field, letter[field]]);
+  return { threadmill: FORMAT, id, name, queue, ...Object.fromEntries(set) };
+}
+
+const aJsonObject = check('the JSON of an object', (value): value is string => {
+  try {
+    return isObject(JSON.parse(value as string));
+  } catch {
+    return false;
+  }
+});
+
+/** Anyone can write to a broker, so this throws unless the header is one that the mill can work with. */
+export function readHeader(
+  header: unknown,
+  defaults: Pick<Letter, 'queue' | 'data'> & { id?: string },
+): Letter {
+  if (!isObject(header) || header.threadmill !== FORMAT) {
+    throw new Error(`It is not a JSON object with "threadmill": ${FORMAT}.`);
+  }
+  const given = OPTIONAL.filter((field) => header[field] !== undefined).map((field) => {
+    const value = header[field];
+    if (typeof value !== typeof BLANK[field] || Number(value) < 0)
+      throw new Error(`Its "${field}" is unfit.`);
+    return [field, value];
+  });
+  const letter: Letter = {
+    ...BLANK,
+    addedAt: Date.now(),
+    ...Object.fromEntries(given),
+    ...defaults,
+    id: aName(header.id ?? defaults.id ?? randomUUID(), 'Its "id"'),
+    name: aName(header.name, 'Its "name"'),
+  };
+  for (const field of ['options', 'error', 'trail'] as const) {
+    if (letter[field]) aJsonObject(letter[field], `Its "${field}"`);
+  }
+  return letter;
+}
+
+/** The room that a message has beside its data, for which `shortened` is short enough. */
+export const HEADER_BYTES = 64 * 1024;
+
+/** A letter without its logs and earlier attempts, and with the gist of its error. */
+export function shortened(letter: Letter): Letter {
+  const { deferrals } = JSON.parse(letter.trail || '{}');
+  const error = letter.error && encodeError(decodeError(letter.error), 4096);
+  return { ...letter, error, trail: JSON.stringify({ deferrals }) };
+}

@@ -1,0 +1,135 @@
+import { setMaxListeners } from 'node:events';
+import { now } from '../../../shared/clock.js';
+import { StoreError } from '../../../shared/errors.js';
+import { toError } from '../../../shared/failure.js';
+import type { Claim, Worker } from '../driver.js';
+import type { NewJob } from '../stored-job.js';
+import type { Broker, Delivery } from './broker.js';
+import { type Exit, Exits } from './exits.js';
+import { HOLD, Inbox } from './inbox.js';
+import type { Letter } from './letter.js';
+import { screen } from './screen.js';
+
+/** How often the broker is asked for queues that other processes have made. */
+const DISCOVER_EVERY = 30_000;
+
+/** The traffic with a broker, as a driver needs it with or without `state`. */
+export class Post {
+  readonly exits: Exits;
+  #worker: Worker | undefined;
+  readonly #inboxes = new Map<string, Inbox>();
+  readonly #closing = new AbortController();
+  readonly #returns = new Set<Promise<void>>();
+  /** The mill repeats a call that failed in part with the very same jobs. */
+  readonly #sent = new WeakSet<NewJob>();
+  #discoveredAt = -Infinity;
+  #lease = 0;
+
+  /** With `holdsJobs`, a job runs while its message is held. Otherwise the message only brings it. */
+  constructor(
+    readonly broker: Broker,
+    private readonly holdsJobs: boolean,
+  ) {
+    this.exits = new Exits(broker);
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  get worker(): Worker | undefined {
+    return this.#worker;
+  }
+
+  attend(worker: Worker): void {
+    this.#worker = worker;
+    this.broker.attend?.(worker);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await Promise.all(Array.from(this.#inboxes.values(), (inbox) => inbox.empty()));
+    await Promise.all(this.#returns);
+    await this.broker.close();
+  }
+
+  async send(jobs: readonly NewJob[], write: (job: NewJob) => Letter): Promise<void> {
+    const letters = new Map(jobs.filter((job) => !this.#sent.has(job)).map((job) => [write(job), job]));
+    const failures = await this.broker.send([...letters.keys()]);
+    for (const [letter, job] of letters) {
+      if (failures.has(letter)) continue;
+      this.#sent.add(job);
+      this.inbox(job.queue);
+    }
+    for (const cause of failures.values()) {
+      // A plain refusal would say that none of the jobs was added.
+      throw failures.size < jobs.length ? new StoreError(cause.message, { cause, transient: true }) : cause;
+    }
+  }
+
+  /** The queues that are worth a claim. */
+  async ready(): Promise<string[]> {
+    for (const queue of this.#worker?.queues() ?? []) this.inbox(queue);
+    if (this.broker.queues && now() - this.#discoveredAt > DISCOVER_EVERY) {
+      this.#discoveredAt = now();
+      const found = await this.broker.queues().catch((error) => this.failed(error));
+      for (const queue of found ?? []) this.inbox(queue);
+    }
+    return [...this.#inboxes].filter(([, inbox]) => inbox.needsClaim).map(([queue]) => queue);
+  }
+
+  /** Takes messages that have arrived. If they are too few, the worker is woken when there are more. */
+  async take({ queue, count, lease }: Claim, accepts: (letter: Letter) => boolean): Promise<Delivery[]> {
+    this.#lease = lease;
+    const inbox = this.inbox(queue);
+    const taken = inbox.take(count, accepts);
+    // With nobody to wake, the claim itself has to ask.
+    while (!this.#worker && taken.length < count) {
+      const deliveries = await this.#receive(queue, Math.min(count - taken.length, this.broker.batch));
+      if (deliveries.length === 0) break;
+      inbox.put(await this.#admit(deliveries));
+      taken.push(...inbox.take(count - taken.length, accepts));
+    }
+    return taken;
+  }
+
+  /** Ends deliveries while nobody waits. If that fails, the broker delivers them again. */
+  dispose(exits: readonly Exit[]): void {
+    const returning = this.exits.take(exits).catch((error) => this.failed(error));
+    this.#returns.add(returning);
+    void returning.then(() => this.#returns.delete(returning));
+  }
+
+  failed(error: unknown): undefined {
+    this.#worker?.failed(toError(error));
+  }
+
+  inbox(queue: string): Inbox {
+    const { signal } = this.#closing;
+    const inbox =
+      this.#inboxes.get(queue) ??
+      new Inbox({
+        batch: this.broker.batch,
+        isOpen: () => !signal.aborted && this.#worker?.works(queue) === true,
+        receive: (count) =>
+          this.#receive(queue, count, signal).then(
+            (deliveries) => this.#admit(deliveries),
+            (error) => this.failed(error),
+          ),
+        arrived: () => this.#worker?.wake(queue),
+        giveBack: (deliveries) => this.dispose(deliveries.map((each) => this.exits.unchanged(each))),
+      });
+    this.#inboxes.set(queue, inbox);
+    return inbox;
+  }
+
+  #receive(queue: string, count: number, until?: AbortSignal): Promise<Delivery[]> {
+    return this.broker.receive(queue, { count, lease: this.#lease + HOLD, until });
+  }
+
+  async #admit(deliveries: Delivery[]): Promise<Delivery[]> {
+    const exits = deliveries.map((each) => screen(each, this.broker, this.#worker, this.holdsJobs));
+    const refused = exits.filter((exit) => exit !== undefined);
+    if (refused.length === 0) return deliveries;
+    await this.exits.take(refused).catch((error) => this.failed(error));
+    for (const { reason } of refused) if (reason) this.failed(reason);
+    return deliveries.filter((_, index) => !exits[index]);
+  }
+}

@@ -1,0 +1,55 @@
+import { InvalidDataError, UnknownJobError } from '../../../shared/errors.js';
+import { decodeError, encodeError } from '../../../shared/failure.js';
+import type { Worker } from '../driver.js';
+import type { Broker, Delivery } from './broker.js';
+import type { Exit } from './exits.js';
+import { UNREADABLE } from './letter.js';
+
+/** With waits that double from a second, a job looks for a worker that knows it for about three hours. */
+const MAX_PASSES = 20;
+const LONGEST_PASS = 900_000;
+
+/** Time for a job to wait in a worker, load its code and have its outcome stored. */
+const RESERVE_MARGIN = 30_000;
+
+/** No broker reserves a job for longer. */
+export const LONGEST_RESERVE = 86_400_000;
+
+export const reserveFor = (time: number): number => Math.min(time + RESERVE_MARGIN, LONGEST_RESERVE);
+
+/** What becomes of a message that this worker must not claim, and why if that is worth a report. */
+export function screen(
+  delivery: Delivery,
+  broker: Broker,
+  worker: Worker | undefined,
+  runsHere: boolean,
+): (Exit & { reason?: Error }) | undefined {
+  const { letter } = delivery;
+  const { id, name, queue, passes } = letter;
+  const where = `on queue "${queue}" of ${broker.traits.label}`;
+  const bury = (reason: Error) => {
+    const dead = { ...letter, error: encodeError(reason), finishedAt: Date.now() };
+    return { kind: 'bury', delivery, letter: dead, reason } as const;
+  };
+
+  if (name === UNREADABLE) {
+    const { message } = decodeError(letter.error);
+    return bury(
+      new InvalidDataError(`Message "${id}" ${where} is no job, and is now among its dead. ${message}`),
+    );
+  }
+  if (!worker || (letter.recorded && !runsHere)) return undefined;
+  const time = worker.timeFor(letter);
+  if (time === undefined) {
+    const job = `Job "${name}" ("${id}") ${where}`;
+    if (passes >= MAX_PASSES) return bury(new UnknownJobError(`${job} is dead: no worker knew its name.`));
+    const dueAt = Date.now() + Math.min(1000 * 2 ** passes, LONGEST_PASS);
+    const reason = new UnknownJobError(`${job} is unknown to this worker, and was put back for others.`);
+    return { kind: 'resend', delivery, letter: { ...letter, passes: passes + 1, dueAt }, reason };
+  }
+  // Whoever added it did not know its timeout, and the broker would hand it to another worker as it ran.
+  if (runsHere && !broker.renew && letter.reserve < reserveFor(time)) {
+    return { kind: 'resend', delivery, letter: { ...letter, reserve: reserveFor(time) } };
+  }
+  return undefined;
+}

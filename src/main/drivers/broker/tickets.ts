@@ -1,0 +1,117 @@
+import { createHash } from 'node:crypto';
+import { RESERVED_QUEUES } from '../../../shared/job-options.js';
+import type { Counts, Driver, Query, Records, Settlement } from '../driver.js';
+import { noCounts } from '../no-counts.js';
+import type { NewJob, StoredJob } from '../stored-job.js';
+import { jobOf, letterOf } from './letter.js';
+
+/*
+ * A job whose message is on its way is stored as `blocked`, with one child in a reserved queue: its ticket.
+ * Ending the ticket makes the job `waiting` in one atomic step, and any driver can do that. So a job runs
+ * when its message arrives, and only once however often it does.
+ */
+
+const TICKETS = `${RESERVED_QUEUES}sent:`;
+const TICKET = 'ticket';
+
+/** A digest, since a job's id may be as long as an id can be. */
+const ticketId = (id: string): string => TICKETS + createHash('sha256').update(id).digest('base64url');
+
+/** The queue whose tickets this one holds, if it is such a queue. */
+export const ticketed = (queue: string): string | undefined =>
+  queue.startsWith(TICKETS) ? queue.slice(TICKETS.length) : undefined;
+
+/** The job as it is stored until its message arrives, and its ticket. */
+export function withTicket(job: NewJob): [NewJob, NewJob] {
+  const { id, queue, key, parent, rerun } = job;
+  const letter = letterOf(job);
+  const stub = { ...letter, id: ticketId(id), name: TICKET, queue: TICKETS + queue };
+  return [
+    { ...jobOf(letter, 'blocked'), key, parent, rerun, children: 1 },
+    { ...jobOf({ ...stub, group: '', data: '', options: '' }, 'waiting'), parent: id },
+  ];
+}
+
+/** Ends the tickets of these jobs, which may then be claimed. */
+export async function redeem({ records }: Driver, ids: readonly string[]): Promise<void> {
+  if (ids.length === 0) return;
+  const tickets = ids.map(ticketId);
+  await records.cancel(tickets);
+  await records.remove(tickets);
+}
+
+/** Frees the jobs of a queue that were added over `age` ago. Resolves to whether there were any. */
+export async function redeemOverdue(state: Driver, queue: string, age: number): Promise<boolean> {
+  const request = { queue: TICKETS + queue, names: [TICKET], count: 1000, caps: new Map(), lease: age };
+  const settlements = (await state.claim(request)).map((job): Settlement => {
+    const over = Date.now() - job.addedAt > age;
+    const blank = { delay: 0, group: '', attempts: 0, startedAt: 0, result: '', error: '', trail: '' };
+    return {
+      ...blank,
+      job,
+      state: over ? 'completed' : 'waiting',
+      finishedAt: over ? Date.now() : 0,
+      discard: over,
+    };
+  });
+  await state.settle(settlements, []);
+  return settlements.some(({ discard }) => discard);
+}
+
+/** The records of `state` without the tickets. A job that has one is `waiting`, as its message is. */
+export function recordsBehindTickets(state: Driver): Records {
+  const { records } = state;
+
+  async function shown(jobs: StoredJob[], options?: { brief: boolean }): Promise<StoredJob[]> {
+    const blocked = jobs.filter((job) => job.state === 'blocked').map((job) => job.id);
+    if (blocked.length === 0) return jobs;
+    const tickets = await records.get(blocked.map(ticketId), { brief: true });
+    const sent = new Set(tickets.map((ticket) => ticket.parent));
+    // One without a ticket waits for children of its own, or has moved on since it was read.
+    const others = await records.get(
+      blocked.filter((id) => !sent.has(id)),
+      options,
+    );
+    const fresh = new Map(others.map((job) => [job.id, job]));
+    return jobs.map((job) =>
+      sent.has(job.id) ? { ...job, id: job.id, state: 'waiting' } : (fresh.get(job.id) ?? job),
+    );
+  }
+
+  async function list(query: Query) {
+    const { states } = query;
+    const wider = states?.includes('waiting') ? [...new Set([...states, 'blocked' as const])] : states;
+    const { jobs, cursor } = await records.list({ ...query, states: wider });
+    const visible = await shown(jobs.filter((job) => ticketed(job.queue) === undefined));
+    return { jobs: visible.filter((job) => states?.includes(job.state) ?? true), cursor };
+  }
+
+  async function count(): Promise<Map<string, Counts>> {
+    const all = await records.count();
+    const counts = new Map([...all].filter(([queue]) => ticketed(queue) === undefined));
+    for (const [queue, own] of counts) {
+      const tickets = all.get(TICKETS + queue) ?? noCounts();
+      const sent = Math.min(tickets.waiting + tickets.claimed, own.blocked);
+      const oldestWaiting = own.oldestWaiting || (sent && tickets.oldestWaiting);
+      counts.set(queue, { ...own, waiting: own.waiting + sent, blocked: own.blocked - sent, oldestWaiting });
+    }
+    return counts;
+  }
+
+  return {
+    list,
+    count,
+    get: async (ids, options) => shown(await records.get(ids, options), options),
+    async cancel(ids) {
+      const cancelled = await records.cancel(ids);
+      await redeem(
+        state,
+        cancelled.map((job) => job.id),
+      );
+      return cancelled;
+    },
+    revive: (ids) => records.revive(ids),
+    remove: (ids) => records.remove(ids),
+    trim: (bound) => records.trim(bound),
+  };
+}

@@ -1,0 +1,182 @@
+import { now } from '../../../shared/clock.js';
+import { InvalidOptionError } from '../../../shared/errors.js';
+import { RESERVED_QUEUES } from '../../../shared/job-options.js';
+import type {
+  AddContext,
+  Cells,
+  Channel,
+  Claim,
+  Driver,
+  Duplicate,
+  Outlook,
+  Records,
+  Traits,
+  Worker,
+} from '../driver.js';
+import type { NewJob, StoredJob } from '../stored-job.js';
+import type { Broker, Delivery } from './broker.js';
+import { jobOf, letterOf } from './letter.js';
+import { Post } from './post.js';
+import { recordsBehindTickets, redeem, redeemOverdue, ticketed, withTicket } from './tickets.js';
+
+/** Jobs that wait for a time or for other jobs do so in the database, as do the items of buffers. */
+const travels = (job: NewJob): boolean => job.state === 'waiting' && !job.queue.startsWith(RESERVED_QUEUES);
+
+/**
+ * A broker with a database beside it. The backlog is on the broker, and each job has a record from the start.
+ * When its message reaches a worker the database takes over, with its leases, retries and dead letters.
+ */
+export class WithState implements Driver {
+  readonly traits: Traits;
+  readonly records: Records;
+  readonly cells: Cells;
+  readonly channel: Channel | undefined;
+  readonly #post: Post;
+  /** Jobs that an earlier try of the same call has stored, and whose messages may not have gone. */
+  readonly #tried = new WeakSet<NewJob>();
+  /** By queue, a reading of `now` before which its overdue messages are not looked for again. */
+  readonly #searched = new Map<string, number>();
+  #lease = 0;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly state: Driver,
+  ) {
+    const { label, maxBytes, queueNames } = broker.traits;
+    if (!state.traits.durable || state.traits.lacks) {
+      throw new InvalidOptionError(
+        `The "state" of ${label} must be SQLite, PostgreSQL, Redis or MongoDB, but got ${state.traits.label}.`,
+      );
+    }
+    this.traits = {
+      label: `${label} with ${state.traits.label}`,
+      durable: true,
+      maxBytes: Math.min(maxBytes, state.traits.maxBytes),
+      pollEvery: state.traits.pollEvery,
+      transactions: false,
+      lacks: ['priority'],
+      queueNames,
+    };
+    this.records = recordsBehindTickets(state);
+    this.cells = state.cells;
+    this.channel = state.channel;
+    this.#post = new Post(broker, false);
+  }
+
+  attend(worker: Worker): void {
+    this.#post.attend(worker);
+  }
+
+  async open(): Promise<void> {
+    await this.state.open();
+    await this.broker.open();
+  }
+
+  close(): Promise<void> {
+    return this.#post.close().finally(() => this.state.close());
+  }
+
+  async add(jobs: readonly NewJob[], context: AddContext): Promise<Duplicate[]> {
+    const repeated = new Set(jobs.filter((job) => this.#tried.has(job)));
+    for (const job of jobs) this.#tried.add(job);
+    const pairs = jobs.map((job) => (travels(job) ? withTicket(job) : [job]));
+    const rows = [...pairs.flatMap((pair) => pair.slice(0, 1)), ...pairs.flatMap((pair) => pair.slice(1))];
+    const duplicates = (await this.state.add(rows, context)).filter(({ index }) => index < jobs.length);
+
+    const holders = new Map(duplicates.map(({ index, id }) => [jobs[index], id]));
+    const travelling = jobs.filter(travels);
+    const isStored = (job: NewJob) => !holders.has(job) || (repeated.has(job) && holders.get(job) === job.id);
+    await this.#dropTickets(travelling.filter((job) => !isStored(job)));
+    const stored = travelling.filter(isStored);
+    try {
+      await this.#post.send(stored, (job) => ({ ...letterOf(job), recorded: true }));
+    } catch (error) {
+      // The jobs are stored, so the call has succeeded. They run without their messages.
+      this.#post.failed(error);
+      await redeem(
+        this.state,
+        stored.map((job) => job.id),
+      );
+    }
+    return duplicates;
+  }
+
+  /** A duplicate's ticket was stored all the same. It stays if it is that of the job that was there. */
+  async #dropTickets(duplicates: NewJob[]): Promise<void> {
+    if (duplicates.length === 0) return;
+    const ids = duplicates.map((job) => job.id);
+    const stored = await this.state.records.get(ids, { brief: true });
+    const blocked = new Set(stored.filter((job) => job.state === 'blocked').map((job) => job.id));
+    await redeem(
+      this.state,
+      ids.filter((id) => !blocked.has(id)),
+    );
+  }
+
+  async claim(request: Claim): Promise<StoredJob[]> {
+    const { queue, count, lease } = request;
+    let jobs = await this.state.claim(request);
+    if (queue.startsWith(RESERVED_QUEUES)) return jobs;
+    this.#lease = lease;
+    // A cap holds for one claim, so a claim that has met one may not go on.
+    const mayGoOn = () => jobs.length < count && jobs.every((job) => job.group === '');
+    while (mayGoOn()) {
+      const rest = { ...request, count: count - jobs.length };
+      const deliveries = await this.#post.take(rest, () => true);
+      if (deliveries.length === 0) break;
+      try {
+        await this.#takeOver(deliveries);
+        jobs = jobs.concat(await this.state.claim(rest));
+      } catch (error) {
+        this.#post.failed(error);
+        break;
+      } finally {
+        // Some may be for the worker's other kind of lane.
+        this.#post.worker?.wake(queue);
+      }
+    }
+    return jobs.sort((a, b) => a.position - b.position);
+  }
+
+  async #takeOver(deliveries: Delivery[]): Promise<void> {
+    const { exits } = this.#post;
+    const letters = deliveries.map(({ letter }) => letter);
+    const unrecorded = letters.filter(({ recorded }) => !recorded).map((letter) => jobOf(letter, 'waiting'));
+    try {
+      if (unrecorded.length > 0) await this.state.add(unrecorded, {});
+      await redeem(
+        this.state,
+        letters.filter(({ recorded }) => recorded).map(({ id }) => id),
+      );
+    } catch (error) {
+      this.#post.dispose(deliveries.map((delivery) => exits.unchanged(delivery)));
+      throw error;
+    }
+    this.#post.dispose(deliveries.map((delivery) => ({ kind: 'done', delivery })));
+  }
+
+  extend: Driver['extend'] = (reports, lease) => this.state.extend(reports, lease);
+
+  settle: Driver['settle'] = (settlements, parks) => this.state.settle(settlements, parks);
+
+  async poll(): Promise<Outlook> {
+    const { ready, dueIn } = await this.state.poll();
+    const queues = new Set<string>();
+    for (const { queue } of ready) {
+      const sentTo = ticketed(queue);
+      if (sentTo === undefined) queues.add(queue);
+      else if (await this.#recover(sentTo)) queues.add(sentTo);
+    }
+    if (!this.#post.worker) for (const { queue } of ready) queues.add(ticketed(queue) ?? queue);
+    else for (const queue of await this.#post.ready()) queues.add(queue);
+    return { ready: Array.from(queues, (queue) => ({ queue, priority: 0 })), dueIn };
+  }
+
+  /** If the broker has nothing, old messages were lost: they expired, or their sender died before sending. */
+  async #recover(queue: string): Promise<boolean> {
+    if (!this.#post.inbox(queue).dry || now() < (this.#searched.get(queue) ?? 0)) return false;
+    const found = await redeemOverdue(this.state, queue, this.#lease);
+    if (!found) this.#searched.set(queue, now() + this.#lease / 2);
+    return found;
+  }
+}

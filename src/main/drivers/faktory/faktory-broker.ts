@@ -1,0 +1,167 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../../../shared/clock.js';
+import { type Broker, type Delivery, type Failures, failuresOf, type Receiving } from '../broker/broker.js';
+import type { Letter } from '../broker/letter.js';
+import type { Traits, Worker } from '../driver.js';
+import type { Settings } from './options.js';
+import { Sessions } from './sessions.js';
+import { failureOf, letterIn, unitOf, type WorkUnit } from './work-unit.js';
+
+/** Faktory gives a worker that it terminates 30 s to be gone. */
+const TERMINATE_WITHIN = 25_000;
+
+/** How long `FETCH` blocks. */
+const FETCH_WAIT = 2000;
+
+const singly = <Item>(items: readonly Item[], request: (item: Item) => Promise<unknown>) =>
+  failuresOf(
+    items.map((item) => [item]),
+    ([item]) => request(item as Item),
+  );
+
+export class FaktoryBroker implements Broker {
+  readonly traits: Traits;
+  readonly batch = 1;
+  readonly #wid = randomBytes(8).toString('hex');
+  /** Every `FETCH` also names this queue, so that a job pushed to it ends the wait. */
+  readonly #bell = `threadmill.closing.${this.#wid}`;
+  readonly #producer: Sessions;
+  readonly #consumer: Sessions;
+  /** The jids that are owed an `ACK` or a `FAIL`. */
+  readonly #reserved = new Set<string>();
+  #state: 'working' | 'quiet' | 'terminate' = 'working';
+  #worker: Worker | undefined;
+  #heart: NodeJS.Timeout | undefined;
+  #rung = false;
+
+  constructor(private readonly settings: Settings) {
+    this.traits = {
+      label: settings.label,
+      durable: true,
+      maxBytes: 4 * 2 ** 20,
+      pollEvery: 1000,
+      transactions: false,
+      lacks: ['records', 'cells', 'deadLetters', 'priority', 'renewal', 'fencing'],
+      queueNames: /^[\w.-]{1,200}$/,
+    };
+    this.#producer = new Sessions(settings);
+    this.#consumer = new Sessions(settings, {
+      wid: this.#wid,
+      hostname: hostname(),
+      pid: process.pid,
+      labels: ['threadmill'],
+    });
+  }
+
+  open(): Promise<void> {
+    return this.#producer.open();
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#heart);
+    // An empty queue would stay in Faktory's pages. Servers before 1.5 cannot remove one.
+    if (this.#rung) await this.#producer.callNow(`QUEUE REMOVE ${this.#bell}`).catch(() => {});
+    this.#producer.close();
+    this.#consumer.close();
+  }
+
+  attend(worker: Worker): void {
+    this.#worker = worker;
+  }
+
+  /** One by one, since that keeps their order, and `PUSHB` would add nothing but a way to fail in part. */
+  async send(letters: readonly Letter[]): Promise<Failures<Letter>> {
+    for (const [index, letter] of letters.entries()) {
+      try {
+        await this.#producer.call('PUSH', unitOf(letter));
+      } catch (error) {
+        return new Map(letters.slice(index).map((each) => [each, error as Error]));
+      }
+    }
+    return new Map();
+  }
+
+  async receive(queue: string, { until }: Receiving): Promise<Delivery[]> {
+    this.#heart ??= setInterval(() => void this.#beat(), this.settings.beatEvery).unref();
+    if (this.#state !== 'working')
+      return until ? sleep(FETCH_WAIT, [], { signal: until }).catch(() => []) : [];
+    if (!until && !(await this.#hasJobs(queue))) return [];
+    // To hang up instead could leave a job reserved, for as long as it may run, for a worker that is gone.
+    const ring = () => void this.#ring();
+    until?.addEventListener('abort', ring);
+    const text = await this.#consumer
+      .callNow(`FETCH ${queue} ${this.#bell}`)
+      .finally(() => until?.removeEventListener('abort', ring));
+    if (text === null) return [];
+    const unit: WorkUnit = JSON.parse(text);
+    if (unit.queue === this.#bell) return this.#consumer.call('ACK', { jid: unit.jid }).then(() => []);
+    const letter = letterIn(unit, text, queue);
+    this.#reserved.add(unit.jid);
+    return [{ letter, receipt: unit.jid, heldUntil: now() + letter.reserve }];
+  }
+
+  acknowledge(deliveries: readonly Delivery[]): Promise<Failures<Delivery>> {
+    return singly(deliveries, ({ receipt: jid }) => this.#report('ACK', { jid }));
+  }
+
+  /** `FAIL` gives Faktory the error and sets a retry, at least 15 s off. The kill moves it to the dead set. */
+  async bury(deliveries: readonly Delivery[]): Promise<Failures<Delivery>> {
+    const failures = await singly(deliveries, ({ receipt, letter }) =>
+      this.#report('FAIL', failureOf(receipt, letter)),
+    );
+    const failed = deliveries.filter((each) => !failures.has(each));
+    const kill = (group: readonly Delivery[]) => {
+      const operation = {
+        cmd: 'kill',
+        target: 'retries',
+        filter: { jids: group.map(({ receipt }) => receipt) },
+      };
+      // Faktory splits this command at spaces.
+      return this.#producer.callNow(`MUTATE ${JSON.stringify(operation).replaceAll(' ', '\\u0020')}`);
+    };
+    return new Map([...failures, ...(await failuresOf(failed.length > 0 ? [failed] : [], kill))]);
+  }
+
+  async #report(verb: 'ACK' | 'FAIL', argument: { jid: string }): Promise<void> {
+    if (!this.#reserved.has(argument.jid)) return;
+    await this.#consumer.call(verb, argument).catch((error) => {
+      // Its reservation has run out, or the answer to an earlier try was lost.
+      if (!/job not found/i.test(error.message)) throw error;
+    });
+    this.#reserved.delete(argument.jid);
+  }
+
+  async #hasJobs(queue: string): Promise<boolean> {
+    const { faktory } = JSON.parse((await this.#producer.call('INFO')) ?? '{}');
+    return faktory?.queues?.[queue] > 0;
+  }
+
+  /** If this fails, the fetch ends by itself. */
+  async #ring(): Promise<void> {
+    this.#rung = true;
+    const unit = {
+      jid: randomBytes(8).toString('hex'),
+      jobtype: 'closing',
+      args: [],
+      queue: this.#bell,
+      retry: 0,
+    };
+    await this.#producer.call('PUSH', unit).catch(() => {});
+  }
+
+  async #beat(): Promise<void> {
+    const current_state = this.#state === 'working' ? undefined : this.#state;
+    const beat = { wid: this.#wid, current_state, rss_kb: Math.round(process.memoryUsage.rss() / 1024) };
+    try {
+      const reply = await this.#consumer.callNow(`BEAT ${JSON.stringify(beat)}`);
+      const { state } = reply === 'OK' ? { state: undefined } : JSON.parse(reply ?? '{}');
+      if (this.#state === 'terminate' || (state !== 'quiet' && state !== 'terminate')) return;
+      this.#state = state;
+      if (state === 'terminate') this.#worker?.dismiss(TERMINATE_WITHIN);
+    } catch (error) {
+      this.#worker?.failed(error as Error);
+    }
+  }
+}

@@ -1,0 +1,28 @@
+import { InvalidOptionError, UnsupportedError } from '../../shared/errors.js';
+import type { Feature, Traits } from './driver.js';
+
+const STATE = `Give createMill a database beside it, such as state: 'postgres://...'.`;
+
+const LACK: Record<Feature, string> = {
+  records: `keeps no records of jobs. ${STATE}`,
+  cells: `keeps no shared values. ${STATE}`,
+  deadLetters: `does not show its dead jobs to clients. ${STATE}`,
+  renewal: `cannot renew a lease. ${STATE}`,
+  fencing: `cannot tell whose lease holds. ${STATE}`,
+  priority: 'has no priorities, with or without "state". Give urgent jobs a queue of their own.',
+};
+
+export const has = ({ lacks }: Traits, feature: Feature): boolean => !lacks?.includes(feature);
+
+/** `what` begins the message: the call or option that needs the feature. */
+export const lackOf = ({ label }: Traits, feature: Feature, what: string): Error =>
+  new UnsupportedError(`${what} is not possible: ${label} ${LACK[feature]}`);
+
+export function demand(traits: Traits, feature: Feature, what: string): void {
+  if (!has(traits, feature)) throw lackOf(traits, feature, what);
+}
+
+export function checkQueue({ queueNames, label }: Traits, queue: string): void {
+  if (queueNames?.test(queue) !== false) return;
+  throw new InvalidOptionError(`Queue "${queue}" cannot be on ${label}, where names match ${queueNames}.`);
+}

@@ -1,0 +1,218 @@
+import { randomUUID } from 'node:crypto';
+import { now } from '../../../shared/clock.js';
+import type { StoreError } from '../../../shared/errors.js';
+import { type Broker, type Delivery, type Failures, type Receiving, throwFirst } from '../broker/broker.js';
+import { HEADER_BYTES, type Letter } from '../broker/letter.js';
+import type { Traits } from '../driver.js';
+import { BATCH, inBatches } from './batches.js';
+import { bodyOf, letterIn, MAX_BYTES } from './body.js';
+import type { Settings } from './options.js';
+import { DEAD, Service } from './service.js';
+
+// The limits of SQS, in seconds.
+const LONGEST_DELAY = 900;
+const LONGEST_POLL = 20;
+const LONGEST_VISIBILITY = 43_200;
+
+/** Dead letters can only be read by receiving them. They are hidden for this long at most, and this many. */
+const VISIT = { lease: 120_000, count: 10_000 };
+
+interface Message extends Delivery {
+  /** The queue that it is on, which for a dead letter is not its own. */
+  readonly from: string;
+  readonly sentAt: number;
+}
+
+const seconds = (milliseconds: number, most: number): number =>
+  Math.min(Math.max(Math.ceil(milliseconds / 1000), 0), most);
+
+const fromOf = (delivery: Delivery): string => (delivery as Message).from;
+
+/** A receipt that SQS refuses is that of a delivery which has ended anyway. */
+function unlessEnded(failures: Failures<Delivery>): Failures<Delivery> {
+  return new Map([...failures].filter(([, error]) => error.cause || (error as StoreError).transient));
+}
+
+export class SqsBroker implements Broker {
+  readonly traits: Traits;
+  readonly batch = BATCH;
+  readonly release: Broker['release'];
+  readonly #service: Service;
+  /** The same for each try of one letter, so that a FIFO queue drops the copy if a reply was lost. */
+  readonly #stamps = new WeakMap<Letter, string>();
+  /** Visits hide the dead from each other, so they take turns. */
+  #visiting: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly settings: Settings) {
+    this.#service = new Service(settings);
+    this.traits = {
+      label: this.#service.label,
+      durable: true,
+      maxBytes: MAX_BYTES - HEADER_BYTES,
+      pollEvery: 1000,
+      transactions: false,
+      lacks: ['records', 'cells', 'priority', 'fencing'],
+      queueNames: new RegExp(`^[\\w-]{1,${80 - `${settings.prefix}--.fifo`.length}}$`),
+    };
+    if (settings.fifo) this.release = (deliveries) => this.#hide(deliveries, () => 0).then(unlessEnded);
+  }
+
+  open = () => this.#service.open();
+  close = async () => this.#service.close();
+  queues = () => this.#service.queues();
+
+  send(letters: readonly Letter[]): Promise<Failures<Letter>> {
+    return this.#send(
+      letters,
+      (letter) => letter,
+      ({ queue }) => queue,
+    );
+  }
+
+  bury(deliveries: readonly Delivery[]): Promise<Failures<Delivery>> {
+    return this.#send(
+      deliveries,
+      ({ letter }) => letter,
+      () => DEAD,
+    );
+  }
+
+  async receive(queue: string, { count, lease, until }: Receiving): Promise<Delivery[]> {
+    const messages = await this.#receive(queue, count, lease, until ? LONGEST_POLL : 0, until);
+    const early = messages.filter(({ letter }) => letter.dueAt > Date.now());
+    if (early.length > 0) await this.#postpone(queue, early);
+    return messages.filter((message) => !early.includes(message));
+  }
+
+  renew(deliveries: readonly Delivery[], lease: number): Promise<Failures<Delivery>> {
+    return this.#hide(deliveries, () => lease);
+  }
+
+  async acknowledge(deliveries: readonly Delivery[]): Promise<Failures<Delivery>> {
+    const request = (QueueUrl: string, batch: readonly Delivery[]) => {
+      const Entries = batch.map(({ receipt }, index) => ({ Id: `${index}`, ReceiptHandle: receipt }));
+      return this.#service.call((client, sdk) =>
+        client.send(new sdk.DeleteMessageBatchCommand({ QueueUrl, Entries })),
+      );
+    };
+    return unlessEnded(await inBatches(this.#service, deliveries, { queueOf: fromOf, request }));
+  }
+
+  visitDead(visit: (letters: Letter[]) => Promise<Letter[]>, done = () => false): Promise<void> {
+    const visiting = this.#visiting.then(() => this.#visitDead(visit, done));
+    this.#visiting = visiting.catch(() => {});
+    return visiting;
+  }
+
+  async #visitDead(visit: (letters: Letter[]) => Promise<Letter[]>, done: () => boolean): Promise<void> {
+    const hidden = new Set<Message>();
+    const deadline = now() + VISIT.lease * 0.75;
+    try {
+      while (!done() && hidden.size < VISIT.count && now() < deadline) {
+        // Only a poll that waits asks all of SQS's servers.
+        const messages = await this.#receive(DEAD, BATCH, VISIT.lease, 1);
+        if (messages.length === 0) break;
+        for (const message of messages) hidden.add(message);
+        const taken = await visit(messages.map(({ letter }) => letter));
+        const gone = messages.filter(({ letter }) => taken.includes(letter));
+        throwFirst(await this.acknowledge(gone));
+        for (const message of gone) hidden.delete(message);
+      }
+    } finally {
+      await this.#hide([...hidden], () => 0);
+    }
+  }
+
+  #send<Item>(items: readonly Item[], letterOf: (item: Item) => Letter, queueOf: (item: Item) => string) {
+    const bodies = new Map(items.map((item) => [item, bodyOf(letterOf(item))]));
+    const request = (QueueUrl: string, batch: readonly Item[]) => {
+      const Entries = batch.map((item, index) => ({
+        Id: `${index}`,
+        MessageBody: bodies.get(item),
+        ...this.#routing(letterOf(item), queueOf(item)),
+      }));
+      return this.#service.call((client, sdk) =>
+        client.send(new sdk.SendMessageBatchCommand({ QueueUrl, Entries })),
+      );
+    };
+    const sizeOf = (item: Item) => Buffer.byteLength(bodies.get(item) ?? '');
+    return inBatches(this.#service, items, { queueOf, sizeOf, request }, this.settings.fifo);
+  }
+
+  #routing(letter: Letter, queue: string) {
+    const wait = queue === DEAD ? 0 : letter.dueAt - Date.now();
+    if (!this.#service.isFifo(queue)) return { DelaySeconds: seconds(wait, LONGEST_DELAY) };
+    const stamp = this.#stamps.get(letter) ?? randomUUID();
+    this.#stamps.set(letter, stamp);
+    // A FIFO queue has no delays. A message waits hidden instead, in a group of its own so that it blocks none.
+    return { MessageGroupId: wait > 0 ? stamp : 'jobs', MessageDeduplicationId: stamp };
+  }
+
+  async #receive(
+    from: string,
+    count: number,
+    lease: number,
+    wait: number,
+    abortSignal?: AbortSignal,
+  ): Promise<Message[]> {
+    const VisibilityTimeout = seconds(lease, LONGEST_VISIBILITY);
+    const input = {
+      QueueUrl: await this.#service.urlOf(from),
+      MaxNumberOfMessages: count,
+      WaitTimeSeconds: wait,
+      VisibilityTimeout,
+    };
+    const { Messages = [] } = await this.#service
+      .call((client, sdk) => {
+        const MessageSystemAttributeNames = ['ApproximateReceiveCount' as const, 'SentTimestamp' as const];
+        return client.send(new sdk.ReceiveMessageCommand({ ...input, MessageSystemAttributeNames }), {
+          abortSignal,
+        });
+      })
+      .catch((error) => (abortSignal?.aborted ? { Messages: [] } : Promise.reject(error)));
+    return Messages.map(({ Body = '', MessageId = '', ReceiptHandle = '', Attributes = {} }) => {
+      const letter = letterIn(Body, MessageId, from === DEAD ? undefined : from);
+      // Where messages are put back in place, to have been received before is not to have been lost.
+      const lapses = from === DEAD || this.release ? 0 : Number(Attributes.ApproximateReceiveCount ?? 1) - 1;
+      return {
+        letter: { ...letter, lost: letter.lost + lapses },
+        receipt: ReceiptHandle,
+        heldUntil: now() + VisibilityTimeout * 1000,
+        from,
+        sentAt: Number(Attributes.SentTimestamp),
+      };
+    });
+  }
+
+  /** Messages that are not due yet go round again. A copy also starts the queue's retention afresh. */
+  async #postpone(queue: string, early: Message[]): Promise<void> {
+    const mayHide = ({ sentAt }: Message) => this.#service.isFifo(queue) && Date.now() - sentAt < 3_600_000;
+    const copied = early.filter((message) => !mayHide(message));
+    const unsent = await this.send(copied.map(({ letter }) => letter));
+    // Whatever fails here is delivered again when its visibility ends.
+    await this.acknowledge(copied.filter(({ letter }) => !unsent.has(letter)));
+    const wait = ({ letter }: Delivery) =>
+      Math.min(letter.dueAt - Date.now(), (LONGEST_VISIBILITY - 600) * 1000);
+    await this.#hide(early.filter(mayHide), wait);
+  }
+
+  async #hide(
+    deliveries: readonly Delivery[],
+    timeOf: (delivery: Delivery) => number,
+  ): Promise<Failures<Delivery>> {
+    const since = now();
+    const request = (QueueUrl: string, batch: readonly Delivery[]) => {
+      const Entries = batch.map((each, index) => ({
+        Id: `${index}`,
+        ReceiptHandle: each.receipt,
+        VisibilityTimeout: seconds(timeOf(each), LONGEST_VISIBILITY),
+      }));
+      return this.#service.call((client, sdk) =>
+        client.send(new sdk.ChangeMessageVisibilityBatchCommand({ QueueUrl, Entries })),
+      );
+    };
+    const failures = await inBatches(this.#service, deliveries, { queueOf: fromOf, request });
+    for (const each of deliveries) if (!failures.has(each)) each.heldUntil = since + timeOf(each);
+    return failures;
+  }
+}

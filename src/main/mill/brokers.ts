@@ -1,0 +1,79 @@
+import { DEFAULT_QUEUE } from '../../shared/lane/protocol.js';
+import type { Connection } from '../connection/connection.js';
+import { mergeOptions, policyOf } from '../dispatch/policy.js';
+import type { Feature, Worker } from '../drivers/driver.js';
+import { checkQueue, demand, has } from '../drivers/features.js';
+import type { Core, Part } from './core.js';
+
+/** Tells brokers what this mill works, and refuses the options that none of its connections can honour. */
+export function brokersPart(core: Core, close: (options: { timeout: number }) => unknown): Part<undefined> {
+  const { settings, registry, connections } = core;
+
+  /** With another connection that has the feature, a job is refused only when it is added to the broker. */
+  function demandOfAny(feature: Feature, what: string): void {
+    if (!connections.some(({ driver }) => has(driver.traits, feature))) {
+      demand(core.connection().driver.traits, feature, what);
+    }
+  }
+
+  function refuseOptions(): void {
+    for (const [queue, { rate, maxSize }] of settings.queues) {
+      if (rate) demandOfAny('cells', `The "rate" of queue "${queue}"`);
+      if (maxSize) demandOfAny('records', `The "maxSize" of queue "${queue}"`);
+    }
+    if (Object.keys(settings.keep).length > 0) demandOfAny('records', 'The option "keep"');
+    for (const { driver } of connections) {
+      for (const option of ['onStats', 'alerts'] as const) {
+        if (settings[option]) demand(driver.traits, 'records', `The option "${option}"`);
+      }
+    }
+    const { work } = settings;
+    if (connections.length === 1 && typeof work !== 'boolean') {
+      for (const queue of work) checkQueue(core.connection().driver.traits, queue);
+    }
+  }
+
+  function workerOn(connection: Connection): Worker {
+    const { work, queues, defaults } = settings;
+    const { queueNames } = connection.driver.traits;
+    const named = () => [
+      defaults.queue ?? DEFAULT_QUEUE,
+      ...queues.keys(),
+      ...registry.all.flatMap(({ definition }) => definition.queue ?? []),
+    ];
+    return {
+      queues: () =>
+        (typeof work === 'boolean' ? named() : [...work]).filter((queue) => queueNames?.test(queue) ?? true),
+      works: (queue) => connection.works(queue),
+      timeFor({ name, queue, options }) {
+        const handler = registry.find(name);
+        if (!handler) return undefined;
+        const { timeout, grace } = policyOf(
+          options,
+          mergeOptions(defaults, queues.get(queue), handler.definition),
+        );
+        return timeout + grace;
+      },
+      wake: (queue) => connection.hints.tell([{ kind: 'ready', queue, priority: 0 }]),
+      failed: (error) => connection.failed(error),
+      dismiss(timeout) {
+        core.events.log.warn(
+          `${connection.driver.traits.label} told this worker to terminate, so the mill closes.`,
+        );
+        close({ timeout });
+      },
+    };
+  }
+
+  registry.checks.push(({ name, limit }) => {
+    if (limit !== undefined) demandOfAny('cells', `The "limit" of job "${name}"`);
+  });
+
+  return {
+    api: undefined,
+    start() {
+      refuseOptions();
+      for (const connection of connections) connection.driver.attend?.(workerOn(connection));
+    },
+  };
+}

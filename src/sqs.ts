@@ -1,0 +1,1 @@
+export { type SqsOptions, sqs } from './main/drivers/sqs/index.js';
