@@ -50,6 +50,8 @@ export function createProgram(): Command {
     .description('Run jobs, and look after them.')
     .version(createRequire(import.meta.url)('threadmill/package.json').version)
     .exitOverride()
+    .helpCommand(false)
+    .showHelpAfterError('Add --help to see how it is used.')
     .configureOutput({ outputError: (text, write) => write(`${inertLines(text.trimEnd())}\n`) })
     .configureHelp({
       subcommandTerm: (command) => `${command.name()}${command.usage().replace(/\[options\] ?/, ' ')}`.trim(),
@@ -62,7 +64,7 @@ export function createProgram(): Command {
   runCommands(program.commandsGroup('Run:'));
   inspectCommands(program.commandsGroup('Inspect:'));
   mendCommands(program.commandsGroup('Mend:'));
-  return program.helpCommand(false);
+  return program;
 }
 
 function setUpCommands(program: Command): void {

@@ -20,7 +20,7 @@ export async function work(connection: string | undefined, given: WorkFlags): Pr
       process.exitCode = await new Watcher(file ? dirname(file) : process.cwd(), log).run();
     }
   } catch (error) {
-    log.write('error', toError(error).message, { event: 'failed' });
+    log.fatal(toError(error).message);
     process.exitCode = 1;
   }
   log.flush();

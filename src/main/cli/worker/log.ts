@@ -1,7 +1,7 @@
 import { appendFileSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { isError, toError } from '../../../shared/failure.js';
+import { toError } from '../../../shared/failure.js';
 import type { LogLevel } from '../../../shared/record.js';
 import { JsonWriter } from '../../http/json.js';
 import type { Logger } from '../../mill/log.js';
@@ -68,6 +68,7 @@ export class WorkerLog {
   readonly #readable: boolean;
   readonly #file: number | undefined;
   readonly #stdout = process.stdout.write.bind(process.stdout);
+  readonly #stderr = process.stderr.write.bind(process.stderr);
   #forStdout = '';
   #forFile = '';
   #fileFails = false;
@@ -96,6 +97,14 @@ export class WorkerLog {
     this.#flushing ??= setImmediate(() => this.flush());
   }
 
+  /** Why the worker cannot go on. It goes to standard error, which is seen when the log is not. */
+  fatal(message: string, err?: Error): void {
+    const entry = ['error', message, { event: 'failed', err }] as const;
+    if (this.#file !== undefined) this.#forFile += asJson(...entry);
+    this.flush();
+    this.#stderr(process.stderr.isTTY ? asText(...entry) : asJson(...entry));
+  }
+
   flush(): void {
     const [forStdout, forFile] = [this.#forStdout, this.#forFile];
     this.#forStdout = this.#forFile = '';
@@ -109,7 +118,7 @@ export class WorkerLog {
     this.#forwardTo = own;
     if (!own) this.#captureOutput();
     const method = (level: LogLevel) => (fields: Fields, message: string) =>
-      this.write(level, message, { ...fields, err: isError(fields.err) ? fields.err : undefined });
+      this.write(level, message, { event: 'log', ...fields });
     const logger = {
       debug: method('debug'),
       info: method('info'),

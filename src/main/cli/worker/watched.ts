@@ -16,7 +16,7 @@ export const WATCHED = { THREADMILL_WATCHED: '1', WATCH_REPORT_DEPENDENCIES: '1'
 /** What a watched worker tells its watcher. */
 export interface News {
   'watch:import'?: string[];
-  'watch:require'?: string[];
+  'watch:require'?: (string | null)[];
   jobPaths?: string[];
   loaded?: true;
 }

@@ -11,6 +11,7 @@ const LOOK_EVERY = 200;
 
 const filesIn = (news: News): string[] =>
   [...(news['watch:import'] ?? []), ...(news['watch:require'] ?? [])]
+    .filter((each) => each !== null)
     .map((each) => (each.startsWith('file:') ? fileURLToPath(each) : each))
     .filter((path) => path.includes(sep) && !path.includes(`${sep}node_modules${sep}`));
 

@@ -45,10 +45,7 @@ export async function runWorker(
     }),
   );
   process.on('uncaughtException', (error) => {
-    log.write('error', 'Nothing caught this error, so the worker ends.', {
-      event: 'crashed',
-      err: toError(error),
-    });
+    log.fatal('Nothing caught this error, so the worker ends.', toError(error));
     process.exit(1);
   });
 
@@ -57,8 +54,8 @@ export async function runWorker(
   const { keepAlive, dispatcher } = coreOf(mill);
   keepAlive.hold();
   try {
-    const server = flags.port === undefined ? undefined : await listen(mill, flags);
     announce(mill, log);
+    const server = flags.port === undefined ? undefined : await listen(mill, flags);
     if (server) log.write('info', `The dashboard is at ${server.url}`, { event: 'serving', url: server.url });
     if (!isShared(options))
       log.write('warn', 'Jobs are in memory: no other process sees them, and they end with this one.');
