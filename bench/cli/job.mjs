@@ -1,0 +1,3 @@
+import { defineJob } from 'threadmill';
+
+export default defineJob({ name: 'mail', run() {} });
