@@ -10,12 +10,19 @@ import { eventually } from './worker.ts';
 const server = await STORES.SQLite.start();
 afterAll(() => server.stop());
 
+/** The trail of a suspect that was on trial when a process died. */
+const TRIED = JSON.stringify({ trials: 1 });
+
 /** Makes the waiting jobs of these names lose two leases, as two crashes would. */
-async function makeSuspects(url, names) {
+async function makeSuspects(url, names, trail?) {
   const driver = await driverAt(url);
   await driver.open();
   for (const _ of [1, 2]) {
-    await driver.claim({ queue: 'default', names, count: 100, caps: new Map(), lease: 1 });
+    const jobs = await driver.claim({ queue: 'default', names, count: 1000, caps: new Map(), lease: 1 });
+    await driver.extend(
+      jobs.map((job) => ({ job, startedAt: 0, trail })),
+      1,
+    );
     await eventually(async () => expect((await driver.poll()).ready).not.toEqual([]));
   }
   await driver.close();
@@ -79,10 +86,24 @@ test('a read of the pauses that is answered late does not undo a pause', async (
   expect(await mill.get(id)).toMatchObject({ state: 'waiting' });
 });
 
-test("a suspect does not start until the last one's outcome is stored", async () => {
+test('the many jobs that died with a poison job run side by side', async () => {
+  const url = await server.fresh();
+  await (await openMill({ connection: url, work: false })).addMany('meet', Array(500).fill(0));
+  await makeSuspects(url, ['meet']);
+  const met = gate();
+  let started = 0;
+  const mill = await openMill({
+    connection: url,
+    jobs: mainJob('meet', () => (++started < 10 ? met.opened : met.open())),
+  });
+  await mill.idle();
+  expect(started).toBe(500);
+});
+
+test("a suspect that was tried before does not start until the last one's outcome is stored", async () => {
   const url = await server.fresh();
   await (await openMill({ connection: url, work: false })).addMany('note', [1, 2]);
-  await makeSuspects(url, ['note']);
+  await makeSuspects(url, ['note'], TRIED);
   const order = [];
   const connection = intercept(await driverAt(url), {
     async settle(settle, settlements, parks) {
@@ -104,7 +125,7 @@ test('atomic jobs that never end all run again after two crashes', async () => {
   const jobs = ['one', 'two'].map((name) => mainJob(name, () => running.add(name) && end.opened));
   const producer = await openMill({ connection: url, work: false, jobs });
   for (const job of jobs) await producer.start(job);
-  await makeSuspects(url, ['one', 'two']);
+  await makeSuspects(url, ['one', 'two'], TRIED);
   await openMill({ connection: url, jobs, lease: 500 });
   await eventually(() => expect(running.size).toBe(2));
 });

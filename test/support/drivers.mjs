@@ -1,7 +1,8 @@
 /** The driver that a connection URL names. Each is loaded on use, so that a child process starts quickly. */
 export async function driverAt(url) {
   const [store] = url.split(':');
-  const make = (await import(`threadmill/${store}`))[store];
+  const entry = `threadmill/${store}`;
+  const make = (await import(entry))[store];
   return make(store === 'sqlite' ? url.slice('sqlite:'.length) : { url });
 }
 

@@ -91,9 +91,10 @@ export class Leases {
     const own = (attempt: Attempt) => attempt.feed.connection === this.connection;
     // Jobs that have not moved for a whole beat could be running in another process by now.
     dispatcher.handBack(
-      (each) => own(each) && !each.lane && !each.onTrial && time - each.claimedAt > HEARTBEAT,
+      (each) =>
+        own(each) && !each.lane && !dispatcher.suspects.leads(each) && time - each.claimedAt > HEARTBEAT,
     );
-    dispatcher.suspects.acquitResident(time - this.connection.lease);
+    dispatcher.suspects.acquitResidents(time - this.connection.lease);
     dispatcher.suspects.postpone(time - HEARTBEAT);
     const renewAfter = this.#doubtful ? -1 : Math.min(RENEWAL, this.connection.lease / 4);
     this.#doubtful = false;

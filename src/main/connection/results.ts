@@ -110,6 +110,11 @@ export class Results {
   }
 
   #consider(id: string, job: StoredJob | undefined): void {
+    // The call that is cancelling it delivers an error of its own, which says why.
+    if (job?.state === 'cancelled' && this.connection.cancellations.covers(job)) {
+      setTimeout(() => this.suspect([id]), SOONEST);
+      return;
+    }
     // An outcome from this process is on its way, with the very error that was thrown.
     if (this.connection.supervisor.held.get(id)?.phase === 'over' && this.connection.settler.busy) {
       void this.connection.settler.flushed().then(() => this.suspect([id]));

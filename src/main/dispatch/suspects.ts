@@ -1,74 +1,92 @@
 import { now } from '../../shared/clock.js';
 import { WorkerCrashedError } from '../../shared/errors.js';
 import type { Attempt } from './attempt.js';
+import type { Feed } from './feed.js';
 import type { Supervisor } from './supervisor.js';
 import { handedBack } from './verdict.js';
 
 /** A job that has lost this many leases may be what kills its processes. */
 const SUSPECT_AFTER = 2;
 
-/** A suspect whose process dies this many more times, with no other suspect running, is the culprit. */
+/** A suspect whose process dies in this many trials is the culprit. All but the first are its alone. */
 const MAX_TRIALS = 3;
 
-/** How long a suspect is put off when another one is on trial for longer than a heartbeat. */
+/** How many suspects share a first trial. Thousands can die with one culprit, too many to try one by one. */
+const MAX_SHARING = 100;
+
+/** How long a suspect is put off when others are on trial for longer than a heartbeat. */
 const POSTPONEMENT = 1000;
 
 export const isSuspect = ({ job }: Attempt): boolean => job.lost >= SUSPECT_AFTER;
 
+const isDone = ({ phase, lane }: Attempt): boolean => phase === 'over' && !lane;
+
+function trialLedBy(first: Attempt, waiting: readonly Attempt[]): Attempt[] {
+  if (first.trail.trials > 0) return [first];
+  return waiting.filter(({ feed, trail }) => feed === first.feed && trail.trials === 0).slice(0, MAX_SHARING);
+}
+
 /**
- * Runs suspects one at a time. Each start is written down first and struck out when the attempt ends, so a
- * crash counts against that job alone, and not against those that were merely claimed beside it.
+ * Holds one trial at a time. Each start is written down first and struck out when the attempt ends, so a
+ * crash counts against those on trial alone, and not against those that were merely claimed beside them.
  */
 export class Suspects {
-  #onTrial: Attempt | undefined;
+  #onTrial: Attempt[] = [];
   #waiting: Attempt[] = [];
 
   constructor(private readonly supervisor: Supervisor) {}
 
   add(attempt: Attempt): void {
     const { name, lost } = attempt.job;
-    if (attempt.trail.trials >= MAX_TRIALS) {
-      attempt.trail.trials = 0;
-      const error = new WorkerCrashedError(
-        `Job "${name}" was given up: its process died ${lost} times holding it.`,
-      );
-      this.supervisor.fail(attempt, error, now(), { kind: 'give up' });
-    } else this.#waiting.push(attempt);
-    this.advance();
+    if (attempt.trail.trials < MAX_TRIALS) return void this.#waiting.push(attempt);
+    attempt.trail.trials = 0;
+    const error = new WorkerCrashedError(
+      `Job "${name}" was given up: its process died ${lost} times holding it.`,
+    );
+    this.supervisor.fail(attempt, error, now(), { kind: 'give up' });
   }
 
-  /** Puts the next suspect on trial, if the last one is done. */
+  /** The first on trial waits for a lane however long it takes, or other jobs could always get there first. */
+  leads(attempt: Attempt): boolean {
+    return this.#onTrial[0] === attempt;
+  }
+
+  /** Begins the next trial, if the last one is done. */
   advance(): void {
-    while (
-      this.#waiting.length > 0 &&
-      (!this.#onTrial || (this.#onTrial.phase === 'over' && !this.#onTrial.lane))
-    ) {
-      this.#onTrial = this.#waiting.shift();
-      if (this.#onTrial?.phase === 'waiting') void this.#try(this.#onTrial);
-    }
+    if (!this.#onTrial.every(isDone)) return;
+    if (this.#onTrial.length > 0) this.#onTrial = [];
+    if (this.#waiting.length === 0) return;
+    const waiting = this.#waiting.filter(({ phase }) => phase === 'waiting');
+    const [first] = waiting;
+    const tried = new Set(first && trialLedBy(first, waiting));
+    this.#onTrial = [...tried];
+    this.#waiting = waiting.filter((each) => !tried.has(each));
+    if (first) void this.#try(first.feed, this.#onTrial);
   }
 
-  async #try(attempt: Attempt): Promise<void> {
-    const { connection, queue } = attempt.feed;
-    attempt.onTrial = true;
-    // Until the last suspect's outcome is stored, a crash would count against that one too.
+  async #try(feed: Feed, attempts: readonly Attempt[]): Promise<void> {
+    const { connection } = feed;
+    // Until the outcomes of the last trial are stored, a crash would count against those jobs too.
     await connection.settler.flushed();
-    attempt.hasNews = true;
-    const recorded = await connection.leases.renew([attempt]);
-    if (!recorded || !connection.works(queue)) this.supervisor.handBack(attempt);
-    else if (attempt.phase === 'waiting') attempt.feed.merge([attempt]);
+    for (const attempt of attempts) attempt.onTrial = attempt.hasNews = true;
+    const recorded = await connection.leases.renew(attempts);
+    if (recorded && connection.works(feed.queue)) {
+      for (const attempt of attempts) if (attempt.phase === 'waiting') feed.merge([attempt]);
+    } else for (const attempt of attempts) this.supervisor.handBack(attempt);
     this.supervisor.wake();
   }
 
   /** A resident job may never end, so its trial does, if it has run since before a reading of `now`. */
-  acquitResident(startedBefore: number): void {
-    const attempt = this.#onTrial;
-    if (!attempt?.policy.resident || attempt.phase !== 'running' || attempt.startedAt > startedBefore) return;
-    attempt.onTrial = false;
-    attempt.trail.trials = 0;
-    attempt.hasNews = true;
-    this.#onTrial = undefined;
-    this.supervisor.wake();
+  acquitResidents(startedBefore: number): void {
+    for (const attempt of this.#onTrial) {
+      if (!attempt.policy.resident || attempt.phase !== 'running' || attempt.startedAt > startedBefore)
+        continue;
+      attempt.onTrial = false;
+      attempt.trail.trials = 0;
+      attempt.hasNews = true;
+      this.#onTrial = this.#onTrial.filter((each) => each !== attempt);
+      this.supervisor.wake();
+    }
   }
 
   /** Lets other processes try the suspects that have waited here since before a reading of `now`. */
