@@ -29,18 +29,20 @@ function isStale({ claims, offers, announced }, record) {
 /** Holds the store's records, by id, against the ledger. The lists are of ids. */
 export function audit(entries, records) {
   const { histories, failedCalls } = historiesOf(entries);
-  const found = { acknowledged: 0, failedCalls, repeats: 0, superseded: 0, dead: 0 };
+  const found = { acknowledged: 0, failedCalls, repeats: 0, suspects: 0, superseded: 0, dead: 0 };
   const faults = { lost: [], stale: [], unexplained: [] };
   for (const [id, history] of histories) {
     const { acknowledged, claims, attempts, offers } = history;
     const record = records.get(id);
     const repeats = attempts.length - new Set(attempts).size;
+    const lostLeases = Math.max(0, ...claims.map(({ lost }) => lost));
+    if (lostLeases >= 2) found.suspects++;
     if (acknowledged) found.acknowledged++;
     if (record?.state === 'dead') found.dead++;
     else if (acknowledged && (record?.state !== 'completed' || attempts.length === 0)) faults.lost.push(id);
     if (isStale(history, record)) faults.stale.push(id);
     // Only a lease that ran out is a reason to make an attempt twice.
-    if (repeats > Math.max(0, ...claims.map(({ lost }) => lost))) faults.unexplained.push(id);
+    if (repeats > lostLeases) faults.unexplained.push(id);
     found.repeats += repeats;
     found.superseded += offers.filter(({ result }) => result !== record?.result).length;
   }

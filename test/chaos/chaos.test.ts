@@ -6,7 +6,7 @@ import { runChaos } from './run.mjs';
 async function runOn(name, options) {
   const server = await STORES[name].start();
   onTestFinished(() => server.stop());
-  return runChaos(server, { seed: 1, jobs: 2000, kills: 4, ...options });
+  return runChaos(server, { seed: 1, jobs: 2000, kills: 4, lease: 1500, ...options });
 }
 
 for (const name of ['SQLite', 'PostgreSQL', 'Redis', 'MongoDB']) {

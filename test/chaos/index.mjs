@@ -19,6 +19,7 @@ const options = program
   .option('--seed <number>', 'decides the jobs, the victims and the calls that fail', aCount, 1)
   .option('--jobs <number>', 'the least number of jobs to have acknowledged', aCount, 10_000)
   .option('--kills <number>', 'how many processes get SIGKILL', aCount, 10)
+  .option('--lease <milliseconds>', 'raise it on a slow machine', aCount, 1000)
   .addOption(
     new Option('--flaw <name>', 'break the driver, to see the audit fail').choices(Object.keys(FLAWS)),
   )
@@ -30,7 +31,8 @@ const { STORES } = await import('../support/stores.ts');
 const store = STORES[NAMES[options.store]];
 if (!store.installed('The chaos run')) process.exit(2);
 const server = await store.start();
-const report = await runChaos(server, options).finally(() => server.stop());
+const onStep = (step) => console.error(`${process.uptime().toFixed(1)} s: ${step}`);
+const report = await runChaos(server, { ...options, onStep }).finally(() => server.stop());
 
 const { lost, stale, unexplained, crashes } = report;
 const some = (ids) => (ids.length > 0 ? `${ids.length}, such as ${ids[0]}` : 0);
@@ -42,6 +44,7 @@ console.table({
   'Calls made to fail': report.failedCalls,
   'Attempts repeated': report.repeats,
   'Outcomes offered and not kept': report.superseded,
+  'Jobs that lost two leases or more': report.suspects,
   'Dead letters': report.dead,
   'Acknowledged jobs lost': some(lost),
   'Stale outcomes accepted': some(stale),

@@ -9,7 +9,6 @@ import { Crew } from './crew.mjs';
 import { readLedger } from './ledger.mjs';
 import { randomFrom } from './random.mjs';
 
-const LEASE = 1000;
 const KILLS_PER_SUSPENSION = 5;
 const KILLS_PER_RESTART = 34;
 
@@ -17,16 +16,16 @@ const KILLS_PER_RESTART = 34;
 const STALL = 30_000;
 
 /** Runs producers and workers on a server from `STORES` while doing them harm, and audits the outcome. */
-export async function runChaos(server, { seed, jobs, kills, flaw }) {
+export async function runChaos(server, { seed, jobs, kills, flaw, lease, onStep = () => {} }) {
   const url = await server.fresh();
   const ledger = mkdtempSync(join(tmpdir(), 'threadmill-ledger-'));
-  const crew = new Crew({ url, seed, flaw, lease: LEASE }, ledger);
+  const crew = new Crew({ url, seed, flaw, lease }, ledger);
   let mill;
   try {
-    const harm = await storm(crew, server, { random: randomFrom(seed), jobs, kills });
+    const harm = await storm(crew, server, { random: randomFrom(seed), jobs, kills, lease, onStep });
     crew.calm();
     mill = await createMill({ connection: url, work: false });
-    await drain(mill);
+    await drain(mill, onStep);
     await crew.end({ close: true });
     return { ...harm, crashes: crew.crashes, ...audit(readLedger(ledger), await recordsOf(mill)) };
   } finally {
@@ -35,7 +34,7 @@ export async function runChaos(server, { seed, jobs, kills, flaw }) {
   }
 }
 
-async function storm(crew, server, { random, jobs, kills }) {
+async function storm(crew, server, { random, jobs, kills, lease, onStep }) {
   const harm = { kills: 0, suspensions: 0, restarts: 0 };
   const pick = (members) => members[Math.floor(random() * members.length)];
 
@@ -56,6 +55,8 @@ async function storm(crew, server, { random, jobs, kills }) {
   /** Resolves to a process that is, as a rule, in the midst of adding or running jobs. */
   async function nextVictim(role) {
     await until(() => crew.ready('worker').length > 0 && crew.ready('producer').length > 0);
+    // On a slow store, the blows would otherwise be over before most jobs were added.
+    await until(() => crew.ready('producer').every(({ owed }) => owed <= jobs / blows));
     const victim = pick(crew.ready(role));
     await addUpTo((jobs * (harm.kills + harm.suspensions + harm.restarts + 1)) / blows);
     await once(victim.child, 'busy', { signal: AbortSignal.timeout(300) }).catch(() => {});
@@ -68,7 +69,7 @@ async function storm(crew, server, { random, jobs, kills }) {
   await until(() => crew.allReady);
   for (; harm.kills < kills; harm.kills++) {
     if (harm.kills % KILLS_PER_SUSPENSION === 0) {
-      void crew.suspend(await nextVictim(anyRole()), LEASE * (1.5 + random()));
+      void crew.suspend(await nextVictim(anyRole()), lease * (1.5 + random()));
       harm.suspensions++;
     }
     if (server.restart && harm.kills % KILLS_PER_RESTART === 1) {
@@ -77,6 +78,7 @@ async function storm(crew, server, { random, jobs, kills }) {
       harm.restarts++;
     }
     crew.kill(await nextVictim(anyRole()));
+    onStep(`${harm.kills + 1} killed, ${crew.acknowledged} acknowledged`);
   }
   do {
     await addUpTo(jobs);
@@ -85,11 +87,13 @@ async function storm(crew, server, { random, jobs, kills }) {
   return harm;
 }
 
-async function drain(mill) {
-  for (let best = -1, since = 0; best < 0 || performance.now() - since < STALL; await sleep(100)) {
+async function drain(mill, onStep) {
+  for (let best = -1, since = 0; best < 0 || performance.now() - since < STALL; await sleep(500)) {
     const { waiting, delayed, running, completed } = await mill.stats();
     if (waiting + delayed + running === 0) return;
-    if (completed > best) [best, since] = [completed, performance.now()];
+    if (completed <= best) continue;
+    [best, since] = [completed, performance.now()];
+    onStep(`${waiting} waiting, ${delayed} delayed, ${running} running`);
   }
 }
 
