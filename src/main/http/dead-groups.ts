@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { decodeError } from '../../shared/failure.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Presenter } from './presenter.js';
-import type { DeadGroup, WireError } from './wire.js';
+import type { DeadGroup } from './wire.js';
 
 /** What differs between two failures of one kind: an email address, or a word with a digit in it. */
 const isParticular = /[\d@]/;
@@ -11,11 +11,21 @@ const WORD = /[\w.@+-]+/g;
 /** The status tells one failure of a request from another, so it is no particular. */
 const STATUS = /(?<=\b(?:HTTP|status|status code|code|answered|with):? )[1-5]\d\d\b/i;
 
+/** How much of a message counts. */
+const OPENING = 500;
+
+/** It reads the fields inside the codec's two wrappers, since making an Error of them costs ten times as much. */
+function kindOf(job: StoredJob): string {
+  const { name, code, message }: Record<string, unknown> = JSON.parse(job.error || '{}').of?.of ?? {};
+  const opening = String(message).slice(0, OPENING);
+  const pattern = opening.replace(WORD, (word) => (isParticular.test(word) ? '#' : word));
+  return JSON.stringify([job.name, name, code, STATUS.exec(opening)?.[0], pattern]);
+}
+
 /** Sorts dead letters by job and kind of error. */
 export class DeadGroups {
   readonly #groups = new Map<string, DeadGroup>();
-  /** Failures of one kind come in runs, and often with the very same error. */
-  #last: { name: string; text: string; id: string; error: WireError } | undefined;
+  readonly #ids = new Map<string, string>();
 
   constructor(private readonly presenter: Presenter) {}
 
@@ -26,36 +36,26 @@ export class DeadGroups {
 
   /** The same in every process, so that one can list groups and another retry them. */
   idOf(job: StoredJob): string {
-    return this.#classify(job).id;
+    const kind = kindOf(job);
+    const id = this.#ids.get(kind) ?? createHash('sha256').update(kind).digest('hex').slice(0, 16);
+    this.#ids.set(kind, id);
+    return id;
   }
 
   /** Jobs come newest first. */
   add(job: StoredJob): void {
-    const { id, error } = this.#classify(job);
-    const { name, queue, finishedAt } = job;
-    const group = this.#groups.get(id) ?? {
-      id,
-      name,
-      queues: [],
-      count: 0,
-      error,
-      newestId: job.id,
-      firstAt: finishedAt,
-      lastAt: finishedAt,
-    };
-    this.#groups.set(id, group);
+    const id = this.idOf(job);
+    const group = this.#groups.get(id) ?? this.#found(id, job);
     group.count++;
-    group.firstAt = Math.min(group.firstAt, finishedAt);
-    group.lastAt = Math.max(group.lastAt, finishedAt);
-    if (!group.queues.includes(queue)) group.queues.push(queue);
+    group.firstAt = Math.min(group.firstAt, job.finishedAt);
+    group.lastAt = Math.max(group.lastAt, job.finishedAt);
+    if (!group.queues.includes(job.queue)) group.queues.push(job.queue);
   }
 
-  #classify({ name, error: text }: StoredJob) {
-    if (this.#last?.text === text && this.#last.name === name) return this.#last;
+  #found(id: string, { id: newestId, name, error: text }: StoredJob): DeadGroup {
     const error = this.presenter.error(decodeError(text), name);
-    const pattern = error.message.replace(WORD, (word) => (isParticular.test(word) ? '#' : word));
-    const kind = JSON.stringify([name, error.name, error.code, STATUS.exec(error.message)?.[0], pattern]);
-    this.#last = { name, text, error, id: createHash('sha256').update(kind).digest('hex').slice(0, 16) };
-    return this.#last;
+    const group = { id, name, queues: [], count: 0, error, newestId, firstAt: Infinity, lastAt: 0 };
+    this.#groups.set(id, group);
+    return group;
   }
 }

@@ -6,7 +6,7 @@ import type { StoredJob } from '../drivers/stored-job.js';
 import { readPage } from '../mill/listing.js';
 
 /** No store indexes jobs by their contents, so a request reads for this many milliseconds and gives a cursor. */
-const BUDGET = 50;
+const BUDGET = 35;
 const PAGE = 250;
 
 export type Among = Omit<Query, 'limit'>;
