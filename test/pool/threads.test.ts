@@ -188,6 +188,9 @@ test('transfer moves a buffer in, and back out if the job returns it', async () 
   expect([result.length, result[0], result[1]]).toEqual([100_000, 9, 1]);
   expect((await mill.get(handle.id)).data).toBeUndefined();
   await expect(mill.run('echo', bytes)).rejects.toThrow('transferred away');
+  await mill.run('stamp', result, { transfer: true });
+  expect((await mill.get(handle.id)).result).toBeUndefined();
+  await expect(mill.result(handle.id)).rejects.toMatchObject({ code: 'RESULT_GONE' });
   expect((await mill.run('allocate', 50_000)).length).toBe(50_000);
   expect(await mill.run('allocated')).toBe(0);
 });

@@ -9,7 +9,7 @@ import { patiently } from '../connection/persist.js';
 import type { Settlement } from '../drivers/driver.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
-import { JobRow } from '../mill/job-row.js';
+import { JobRow, plainCopy } from '../mill/job-row.js';
 import type { Backlog, Storage } from './backlog.js';
 
 /** The name of the jobs that are a buffer's items. */
@@ -54,7 +54,8 @@ export class SharedStorage implements Storage, Backlog {
 
   async push(items: string[]): Promise<void> {
     const { driver, hints } = this.#connection;
-    const jobs = items.map((item) => new JobRow(ITEM, this.#queue, 0, 0, item, '', undefined));
+    const kind = { name: ITEM, queue: this.#queue, priority: 0, options: '' };
+    const jobs = items.map((item) => plainCopy(new JobRow(kind, item)));
     const hint = encodeHints([{ kind: 'changed', topic: this.#queue }], hints.nodeId);
     await patiently(() => driver.add(jobs, { hint }));
   }

@@ -3,6 +3,7 @@ import { toError } from '../../shared/failure.js';
 import type { Duplicate } from '../drivers/driver.js';
 import type { NewJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
+import { plainCopy } from '../mill/job-row.js';
 import { Backpressure } from './backpressure.js';
 import { type Call, jobsOf } from './call.js';
 import type { Connection } from './connection.js';
@@ -77,11 +78,8 @@ export class Intake {
   /** Answers every call. Resolves to an error if the store could not be reached. */
   async #admit(offered: Call[], tx?: unknown): Promise<Error | undefined> {
     const calls = this.#backpressure.applies ? await this.#backpressure.filter(offered) : offered;
-    const jobs: NewJob[] = [];
-    for (const call of calls) {
-      if (Array.isArray(call.jobs)) for (const job of call.jobs) jobs.push(job);
-      else jobs.push(call.jobs);
-    }
+    const given = calls.map((call) => call.jobs);
+    const jobs = given.some(Array.isArray) ? given.flat() : (given as NewJob[]);
     const work = new WorkHints();
     for (const job of jobs) {
       if (job.state === 'waiting') work.ready(job.queue, job.priority);
@@ -108,9 +106,10 @@ export class Intake {
     }
   }
 
-  #store(jobs: NewJob[], { hints }: WorkHints, tx: unknown): Promise<Duplicate[]> {
+  #store(rows: NewJob[], { hints }: WorkHints, tx: unknown): Promise<Duplicate[]> {
     const { driver, durable } = this.connection;
-    if (!durable) return driver.add(jobs, {});
+    if (!durable) return driver.add(rows, {});
+    const jobs = rows.map(plainCopy);
     // This process too learns of a transaction's jobs from the channel, since only the store sees it commit.
     if (tx !== undefined) return driver.add(jobs, { tx, hint: encodeHints(hints) });
     return patiently(() => driver.add(jobs, { hint: encodeHints(hints, this.connection.hints.nodeId) }));

@@ -1,4 +1,5 @@
 import { now } from '../../shared/clock.js';
+import { detach } from '../../shared/codec/encode.js';
 import type { Payload } from '../../shared/codec/payload.js';
 import { toError } from '../../shared/failure.js';
 import { Link } from '../../shared/job/link.js';
@@ -133,7 +134,7 @@ export class MainLane {
   #succeed(attempt: Attempt, link: MainLink, result: unknown): void {
     let outcome: Payload | Error;
     try {
-      outcome = Runner.pack(result, link, attempt.feed.connection.durable);
+      outcome = detach(Runner.pack(result, link, attempt.feed.connection.durable));
     } catch (error) {
       outcome = toError(error);
     }

@@ -1,5 +1,5 @@
 import { decode } from '../../shared/codec/decode.js';
-import { holdsMovedBuffers } from '../../shared/codec/payload.js';
+import { holdsMovedBuffers, isSpent } from '../../shared/codec/payload.js';
 import { decodeError } from '../../shared/failure.js';
 import type { AttemptRecord, JobRecord, JobState, LogEntry } from '../../shared/record.js';
 import { STORED_STATES, type StoredJob, type StoredState } from '../drivers/stored-job.js';
@@ -43,7 +43,7 @@ export function toRecord(job: StoredJob, standing: Standing = job): JobRecord {
     priority: job.priority,
     key: job.key || undefined,
     data: holdsMovedBuffers(job.data) ? undefined : decode(job.data),
-    result: decode(standing.result),
+    result: isSpent(standing.result) ? undefined : decode(standing.result),
     error: errorOf(standing.error),
     progress: trail.progress,
     addedAt: job.addedAt,

@@ -33,7 +33,6 @@ export const isFinal = (state: StoredState): state is FinalState =>
   state === 'completed' || state === 'failed' || state === 'dead' || state === 'cancelled';
 
 export interface JobIdentity {
-  /** May be a getter, so do not spread a job. */
   readonly id: string;
   /** Set only on a job that this process made and numbered; see `JobIndex`. It is never stored. */
   readonly serial?: number;
@@ -51,7 +50,7 @@ export interface StoredJob extends JobIdentity {
   /** Any finite number. Higher is claimed first. */
   readonly priority: number;
   /** While a job of this name and key is unfinished, no other is added. */
-  key: string;
+  readonly key: string;
   /** The id of the follow-up job that waits for this one. */
   readonly parent: string;
   /** JSON, or `''` for `undefined`. It may hold `\u0000` and escaped lone surrogates, and key order counts. */
@@ -81,7 +80,10 @@ export interface StoredJob extends JobIdentity {
   trail: string;
 }
 
-/** A job on its way in: `blocked`, `delayed` or `waiting`. A driver may keep this very object. */
+/**
+ * A job on its way in: `blocked`, `delayed` or `waiting`. A driver may keep this very object.
+ * For a driver that is not durable its fields may be getters or inherited, so it must not be spread.
+ */
 export interface NewJob extends StoredJob {
   /** For a `delayed` job: milliseconds from now, on the store's clock. */
   readonly delay: number;

@@ -1,4 +1,5 @@
 import { aName, refuse } from '../../shared/checks.js';
+import { detach } from '../../shared/codec/encode.js';
 import { type Definition, definitionOf, type JobTarget, nameOf } from '../../shared/definition.js';
 import { validate } from '../../shared/schema.js';
 import { snapshot } from '../../shared/snapshot.js';
@@ -109,6 +110,8 @@ export class Admission {
     }
     const rows = made.some((row) => row instanceof Promise) ? await Promise.all(made) : (made as JobRow[]);
     this.core.assertOpen(fromJob);
+    // Only now, so that a refused item leaves every buffer with its owner.
+    if (call.transfer) for (const row of rows) row.data = detach(row.data);
     const parent = onDone && rows.pop();
     const jobs = parent ? [adopt(parent, rows), ...rows] : rows;
     const handles = await new Promise<JobHandle[]>((resolve, reject) => {
@@ -132,6 +135,7 @@ export class Admission {
 
   #send(plan: Plan, row: JobRow, call: SingleCall): void {
     this.core.assertOpen(true);
+    if (plan.call.transfer) row.data = detach(row.data);
     call.jobs = row;
     plan.connection.intake.submit(call as Call, plan.call.tx);
   }
@@ -168,10 +172,10 @@ export class Admission {
     const payload = snapshot(data, 'data', name, connection.durable, call.transfer);
     const oversize = typeof payload === 'string' && connection.oversize(name, 'data', payload);
     if (oversize) throw oversize;
-    const row = new JobRow(name, plan.queue, plan.priority, plan.delay, payload, plan.options, call.id);
-    row.group = group;
-    row.key = call.key ?? '';
-    row.rerun = call.onDuplicate === 'rerun';
+    const { key, id, onDuplicate } = call;
+    const named = key !== undefined || id !== undefined;
+    const row = new JobRow(named ? { ...plan, key, id, rerun: onDuplicate === 'rerun' } : plan, payload);
+    if (group) row.group = group;
     return row;
   }
 }

@@ -1,6 +1,7 @@
 import { now } from '../../shared/clock.js';
 import { decode } from '../../shared/codec/decode.js';
-import type { Payload } from '../../shared/codec/payload.js';
+import { isSpent, type Payload } from '../../shared/codec/payload.js';
+import { ResultGoneError } from '../../shared/errors.js';
 import { isError } from '../../shared/failure.js';
 import { idFromSerial } from '../../shared/job-id.js';
 import type { Connection } from '../connection/connection.js';
@@ -35,7 +36,9 @@ export type Resolve = (result: unknown) => void;
 
 /** A promise's `resolve` can reject it too, and a million waiting jobs then keep a million functions fewer. */
 function settle(resolve: Resolve, outcome: Error | Payload): void {
-  resolve(isError(outcome) ? Promise.reject(outcome) : decode(outcome));
+  if (isError(outcome)) resolve(Promise.reject(outcome));
+  else if (isSpent(outcome)) settle(resolve, new ResultGoneError("The job's result was transferred away."));
+  else resolve(decode(outcome));
 }
 
 /** Settles a promise with a job's outcome. */

@@ -59,7 +59,7 @@ export class SureAdd implements Call {
   constructor(readonly jobs: JobRow) {}
 
   static suits({ call, connection }: Plan): boolean {
-    return call.key === undefined && call.id === undefined && connection.intake.takesAll;
+    return call.key === undefined && call.id === undefined && !call.transfer && connection.intake.takesAll;
   }
 
   accepted(): void {}

@@ -3,45 +3,145 @@ import { idFromSerial } from '../../shared/job-id.js';
 import { ID_PREFIX, nextSerial } from '../drivers/job-index.js';
 import type { NewJob, StoredState } from '../drivers/stored-job.js';
 
-/** A job as admission makes it. In memory this one object is the job for its whole life. */
+/** What the jobs of one call have in common. */
+export interface JobKind {
+  readonly name: string;
+  readonly queue: string;
+  readonly priority: number;
+  readonly options: string;
+  readonly delay?: number;
+  readonly key?: string;
+  readonly rerun?: boolean;
+  readonly id?: string;
+}
+
+/** Jobs that are added in the same millisecond share one boxed number. */
+let lastAddedAt = 0;
+
+/**
+ * A job as admission makes it. In memory this one object is the job for its whole life, and a million may
+ * wait, so it has a field only for what differs from one ordinary job to the next.
+ */
 export class JobRow implements NewJob {
-  state: StoredState = 'waiting';
-  group = '';
-  key = '';
-  parent = '';
-  children = 0;
-  rerun = false;
+  state: StoredState;
   token = '';
-  lost = 0;
   attempts = 0;
   result: Payload = '';
-  error = '';
-  trail = '';
   // These may come to hold more than small integers. If they began as 0, V8 would then box each of them
   // in every job, and rebuild all the jobs that exist.
   readonly serial: number;
   readonly addedAt: number;
   position: number;
-  dueAt: number;
   startedAt: number;
   finishedAt: number;
 
+  // Most jobs never set these, and read them from the prototype.
+  declare group: string;
+  declare parent: string;
+  declare children: number;
+  declare dueAt: number;
+  declare lost: number;
+  declare error: string;
+  declare trail: string;
+  static {
+    Object.assign(JobRow.prototype, {
+      group: '',
+      parent: '',
+      children: 0,
+      dueAt: 0,
+      lost: 0,
+      error: '',
+      trail: '',
+    });
+  }
+
   constructor(
-    readonly name: string,
-    readonly queue: string,
-    readonly priority: number,
-    readonly delay: number,
+    private readonly kind: JobKind,
     public data: Payload,
-    readonly options: string,
-    private readonly ownId: string | undefined,
   ) {
-    this.serial = ownId === undefined ? nextSerial() : 0;
-    this.addedAt = Date.now();
-    this.position = this.dueAt = this.startedAt = this.finishedAt = 0;
-    if (delay > 0) this.state = 'delayed';
+    const time = Date.now();
+    if (time !== lastAddedAt) lastAddedAt = time;
+    this.addedAt = lastAddedAt;
+    this.serial = kind.id === undefined ? nextSerial() : 0;
+    this.state = kind.delay ? 'delayed' : 'waiting';
+    this.position = this.startedAt = this.finishedAt = 0;
   }
 
   get id(): string {
-    return this.ownId ?? idFromSerial(ID_PREFIX, this.serial);
+    return this.kind.id ?? idFromSerial(ID_PREFIX, this.serial);
   }
+
+  get name(): string {
+    return this.kind.name;
+  }
+
+  get queue(): string {
+    return this.kind.queue;
+  }
+
+  get priority(): number {
+    return this.kind.priority;
+  }
+
+  get options(): string {
+    return this.kind.options;
+  }
+
+  get delay(): number {
+    return this.kind.delay ?? 0;
+  }
+
+  get key(): string {
+    return this.kind.key ?? '';
+  }
+
+  get rerun(): boolean {
+    return this.kind.rerun ?? false;
+  }
+}
+
+/** A job with every field its own, as a durable driver gets it. */
+export function plainCopy(job: NewJob): NewJob {
+  const {
+    id,
+    name,
+    queue,
+    priority,
+    options,
+    delay,
+    key,
+    rerun,
+    group,
+    parent,
+    children,
+    data,
+    addedAt,
+    state,
+  } = job;
+  return {
+    id,
+    name,
+    queue,
+    priority,
+    options,
+    delay,
+    key,
+    rerun,
+    group,
+    parent,
+    children,
+    data,
+    addedAt,
+    state,
+    position: 0,
+    dueAt: 0,
+    token: '',
+    lost: 0,
+    attempts: 0,
+    startedAt: 0,
+    finishedAt: 0,
+    result: '',
+    error: '',
+    trail: '',
+  };
 }

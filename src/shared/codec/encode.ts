@@ -1,5 +1,5 @@
 import { inspect, types } from 'node:util';
-import { MAX_BYTES, MAX_DEPTH, type Payload, TAG } from './payload.js';
+import { isDetached, MAX_BYTES, MAX_DEPTH, type Payload, TAG } from './payload.js';
 
 /** Buffers to move instead of copying: these, or with `true` every buffer in the value. */
 export type Transfer = true | readonly (ArrayBuffer | ArrayBufferView)[];
@@ -14,10 +14,19 @@ export class Unstorable extends Error {
   }
 }
 
-/** Takes a snapshot for use within this process. Throws `Unstorable`. */
+/** Takes a snapshot for use within this process. Buffers to move stay attached until it is posted or `detach`ed. Throws `Unstorable`. */
 export function encode(value: unknown, transfer?: Transfer): Payload {
   if (typeof value !== 'object' && isJsonScalar(value)) return JSON.stringify(value);
   return value === undefined ? '' : new Snapshot(false, transfer).payload(value);
+}
+
+/** Takes the buffers that a snapshot moves away from their owner. */
+export function detach(payload: Payload): Payload {
+  if (typeof payload === 'string' || payload.moved.length === 0) return payload;
+  const from = [...payload.moved];
+  const moved = structuredClone(from, { transfer: from });
+  const attachments = payload.attachments.map((each) => moved[from.indexOf(each as ArrayBuffer)] ?? each);
+  return { text: payload.text, attachments, moved };
 }
 
 /** Takes a snapshot as text alone, which a store can hold. Throws `Unstorable`. */
@@ -60,12 +69,7 @@ class Snapshot {
   payload(value: unknown): Payload {
     const text = this.text(value);
     if (!this.attachments) return text;
-    if (!this.moving) return { text, attachments: this.attachments, moved: [] };
-    // Detaching comes last, so that data which is refused stays with its owner.
-    const from = [...this.moving];
-    const moved = structuredClone(from, { transfer: from });
-    const attachments = this.attachments.map((each) => moved[from.indexOf(each as ArrayBuffer)] ?? each);
-    return { text, attachments, moved };
+    return { text, attachments: this.attachments, moved: [...(this.moving ?? [])] };
   }
 
   private root(value: unknown): unknown {
@@ -232,13 +236,4 @@ function hasBehaviour(value: object): boolean {
     if (Reflect.ownKeys(prototype).some((key) => key !== 'constructor')) return true;
   }
   return false;
-}
-
-function isDetached(buffer: ArrayBufferLike): boolean {
-  try {
-    buffer.slice(0);
-    return false;
-  } catch {
-    return true;
-  }
 }

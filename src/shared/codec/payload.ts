@@ -30,5 +30,18 @@ export function sizeOf(payload: Payload): number {
   return size;
 }
 
+export function isDetached(buffer: ArrayBufferLike): boolean {
+  try {
+    buffer.slice(0, 0);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+/** Whoever was given its moved buffers has moved them on, so it cannot be decoded again. */
+export const isSpent = (payload: Payload): boolean =>
+  typeof payload !== 'string' && payload.moved.some(isDetached);
+
 export const holdsMovedBuffers = (payload: Payload): boolean =>
   typeof payload !== 'string' && payload.moved.length > 0;

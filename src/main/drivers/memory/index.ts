@@ -115,13 +115,14 @@ class MemoryDriver implements Driver {
       else if (state !== 'waiting' && state !== 'retrying') return 'rerun';
     }
     jobs.leave(job);
-    job.group = settlement.group;
     job.attempts = settlement.attempts;
     job.startedAt = settlement.startedAt;
     job.finishedAt = settlement.finishedAt;
     job.result = settlement.result;
-    job.error = settlement.error;
-    job.trail = settlement.trail;
+    // A job grows by each of these that it is given.
+    if (job.group !== settlement.group) job.group = settlement.group;
+    if (job.error !== settlement.error) job.error = settlement.error;
+    if (job.trail !== settlement.trail) job.trail = settlement.trail;
     if (state === 'waiting') jobs.wait(job);
     else if (state === 'retrying') jobs.delay(job, state, settlement.delay);
     else jobs.finish(job, state, settlement.discard);
