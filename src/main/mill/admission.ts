@@ -5,6 +5,7 @@ import { validate } from '../../shared/schema.js';
 import { snapshot } from '../../shared/snapshot.js';
 import type { Call } from '../connection/call.js';
 import type { StoredOptions } from '../dispatch/policy.js';
+import { demand } from '../drivers/features.js';
 import { groupOf } from '../limits/part.js';
 import { aBatchCall, aCall, type CheckedCall } from './call-checks.js';
 import type { JobHandle } from './callers.js';
@@ -104,6 +105,7 @@ export class Admission {
     const plan = this.plan(job, call, NOTHING_EXTRA);
     const made = Array.from(items as Iterable<unknown>, (item, index) => this.#rowAt(index, plan, item));
     if (onDone) {
+      demand(plan.connection.driver.traits, 'records', 'The option "onDone"');
       const followUp = { ...onDone.options, connection: call.connection };
       const name = onDone.job ?? refuse('"job" in "onDone"', 'a definition or a name', undefined);
       made.push(this.#row(this.plan(name, followUp, NOTHING_EXTRA), onDone.data));

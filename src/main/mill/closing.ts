@@ -98,6 +98,8 @@ export class Closing {
     await Promise.race([feeds.claimsAnswered(), passed]);
     suspects.postpone(Infinity);
     while (!late && feeds.holdJobsOf(connection)) await Promise.race([connection.nextProgress(), passed]);
+    // A `failed` hook begins once its verdict is stored, and is to be waited for too.
+    await Promise.race([connection.settler.flushed(), passed, lastStep()]);
     this.core.dispatcher.collect();
     const stopped = this.#stopJobsOf(connection);
     // Another process may start them as soon as they are handed back, so they get their grace first.

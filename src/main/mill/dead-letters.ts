@@ -4,10 +4,11 @@ import { UnsupportedError } from '../../shared/errors.js';
 import type { JobPage } from '../../shared/record.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
+import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core, Part } from './core.js';
 import { type ListFilter, listPage, paging, readPage, selection } from './listing.js';
-import { anId } from './records.js';
+import { anId, inSearchOrder } from './records.js';
 
 /** Which dead letters. `{}` is all of them. */
 export type DeadLetterFilter = Pick<ListFilter, 'queue' | 'name' | 'connection'>;
@@ -27,7 +28,7 @@ const aPageFilter = shape({ ...selection, ...paging });
 const aFilter = shape(selection);
 
 export function deadLettersPart(core: Core): Part<{ readonly deadLetters: DeadLetters }> {
-  type Action = (jobs: StoredJob[], connection: Connection) => Promise<number>;
+  type Action = (jobs: Pick<StoredJob, 'id' | 'data'>[], connection: Connection) => Promise<number>;
 
   async function forEach(which: unknown, act: Action): Promise<number> {
     if (typeof which === 'string' || Array.isArray(which)) return forIds([which].flat().map(anId), act);
@@ -45,10 +46,14 @@ export function deadLettersPart(core: Core): Part<{ readonly deadLetters: DeadLe
 
   async function forIds(ids: string[], act: Action): Promise<number> {
     let count = 0;
-    for (const connection of core.connections) {
+    for (const connection of inSearchOrder(core)) {
+      if (count === ids.length) break;
       await connection.synced();
-      const jobs = await patiently(() => connection.driver.records.get(ids));
-      const dead = jobs.filter((job) => job.state === 'dead');
+      const { traits, records } = connection.driver;
+      // A broker cannot look a job up, but it finds those that are dead as it acts on them.
+      const dead = has(traits, 'records')
+        ? (await patiently(() => records.get(ids))).filter((job) => job.state === 'dead')
+        : ids.map((id) => ({ id, data: '' }));
       if (dead.length > 0) count += await act(dead, connection);
     }
     return count;

@@ -9,6 +9,7 @@ import { type MonitoringApi, monitoringPart } from '../monitoring/part.js';
 import { type RulesApi, rulesPart } from '../rules/part.js';
 import { type SchedulesApi, schedulesPart } from '../schedules/part.js';
 import { type AtomicApi, atomicPart } from './atomic.js';
+import { brokersPart } from './brokers.js';
 import { type Closed, type CloseOptions, Closing } from './closing.js';
 import { Core, type Part } from './core.js';
 import { CORE } from './core-of.js';
@@ -63,6 +64,7 @@ export async function openMill(options: unknown, base: string, user: string | un
       core.connections.push(new Connection(name, await driverFor(to, settings), to === 'sync', core));
     }
     for (const name of settings.workOn ?? []) core.connection(name);
+    plug(brokersPart(core, (options) => closing.close(options)));
     const schedules = plug(schedulesPart(core));
     const mill: Mill = {
       ...plug(jobsPart(core, schedules)),

@@ -1,4 +1,5 @@
 import { aName } from '../../shared/checks.js';
+import { demand } from '../drivers/features.js';
 import type { Core, Part } from './core.js';
 import { idle } from './idle.js';
 
@@ -15,6 +16,7 @@ export function queuesPart(core: Core): Part<QueuesApi> {
   async function setPaused(queue: string | undefined, paused: boolean): Promise<void> {
     core.assertOpen(true);
     if (queue !== undefined) aName(queue, "A queue's name");
+    for (const { driver } of core.connections) demand(driver.traits, 'cells', 'Pausing or resuming');
     await Promise.all(core.connections.map(({ pauses }) => pauses.set(queue, paused)));
     for (const { hints } of core.connections) hints.send([{ kind: 'poll' }]);
   }

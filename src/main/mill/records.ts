@@ -3,6 +3,7 @@ import type { JobPage, JobRecord } from '../../shared/record.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import { storedStatesOf, toRecord } from '../dispatch/record.js';
+import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { resultOf } from './callers.js';
 import type { Core, Part } from './core.js';
@@ -25,12 +26,18 @@ const CHILDREN_PAGE = 500;
 
 export const anId = (id: unknown): string => aName(id, "A job's id");
 
+/** A broker without records refuses to look for a job, so it is asked last. */
+export const inSearchOrder = ({ connections }: Core): Connection[] =>
+  connections.toSorted(
+    (a, b) => Number(has(b.driver.traits, 'records')) - Number(has(a.driver.traits, 'records')),
+  );
+
 /** Finds a job on whichever connection has it. */
 export async function locate(
   core: Core,
   id: string,
 ): Promise<{ job: StoredJob; connection: Connection } | undefined> {
-  for (const connection of core.connections) {
+  for (const connection of inSearchOrder(core)) {
     await connection.synced();
     const [job] = await patiently(() => connection.driver.records.get([id]));
     if (job) return { job, connection };

@@ -2,13 +2,16 @@ import { isObject, suggest } from '../../shared/checks.js';
 import { InvalidOptionError } from '../../shared/errors.js';
 import { createStore, type Store, type StoreCells } from '../../shared/store.js';
 import { patiently } from '../connection/persist.js';
+import { demand } from '../drivers/features.js';
 import type { Core, Part } from './core.js';
 
 /** What jobs share with the program around them: the store, and the services. */
 export function sharedStatePart(core: Core): Part<{ readonly store: Store }> {
   const cellsNow = () => {
     core.assertOpen(true);
-    return core.connection().driver.cells;
+    const { traits, cells } = core.connection().driver;
+    demand(traits, 'cells', 'Using the store');
+    return cells;
   };
   const cells: StoreCells = {
     read: async (key) => (await patiently(() => cellsNow().read([key]))).values.get(key) ?? null,
