@@ -16,6 +16,8 @@ export class Crew {
     this.settings = settings;
     this.ledger = ledger;
     for (const role of ROLES) this.#start(role);
+    // One that is suspended would not notice that the run is gone.
+    process.once('exit', () => this.end({ close: false }));
   }
 
   /** Jobs that were ordered, and are not yet answered for. */

@@ -26,6 +26,9 @@ const options = program
   .parse()
   .opts();
 
+// The server and the crew are ended on exit, which a signal would skip.
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(130));
+
 register();
 const { STORES } = await import('../support/stores.ts');
 const store = STORES[NAMES[options.store]];

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { StoreError } from 'threadmill';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { driverAt, intercept } from '../support/drivers.mjs';
-import { failureOf, gate, mainJob, nextEvent, openMill } from '../support/mill.ts';
+import { failureOf, gate, mainJob, openMill } from '../support/mill.ts';
 import { STORES } from '../support/stores.ts';
 import { eventually } from './worker.ts';
 
@@ -41,20 +41,29 @@ test('an add that is never answered rejects with the id under which it may be st
   expect((await mill.list()).jobs).toMatchObject([{ id: error.id, data: 1 }]);
 });
 
-test('an outcome that reaches the store after its lease is refused, and the next one is announced', async () => {
-  const late = gate();
-  const connection = intercept(await driverAt(await server.fresh()), {
-    settle: (settle, ...args) => late.opened.then(() => settle(...args)),
+test('a worker whose outcomes are held up claims no more, and those that come too late are refused', async () => {
+  const url = await server.fresh();
+  const [offered, late] = [gate(), gate()];
+  onTestFinished(late.open);
+  const connection = intercept(await driverAt(url), {
+    async settle(settle, ...args) {
+      offered.open();
+      await late.opened;
+      return settle(...args);
+    },
   });
   let runs = 0;
-  const mill = await openMill({ connection, lease: 200, jobs: mainJob('count', () => ++runs) });
-  const completed = nextEvent(mill, 'completed');
-  const handle = await mill.add('count');
-  // The first outcome is on its way, and the second waits for the next call.
-  await eventually(() => expect(runs).toBe(2));
+  const slow = await openMill({ connection, lease: 200, jobs: mainJob('job', () => ++runs) });
+  const heard = [];
+  slow.on('completed', (record) => heard.push(record));
+  const handle = await slow.add('job');
+  await offered.opened;
+  await sleep(600);
+  const other = await openMill({ connection: url, jobs: mainJob('job', () => 'other') });
+  expect(await other.result(handle.id)).toBe('other');
   late.open();
-  const { result } = await completed;
-  expect([result, await handle.result()]).toEqual([runs, runs]);
+  await slow.idle();
+  expect([runs, heard, await handle.result()]).toEqual([1, [], 'other']);
 });
 
 test('a read of the pauses that is answered late does not undo a pause', async () => {

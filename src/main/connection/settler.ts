@@ -1,3 +1,4 @@
+import { now } from '../../shared/clock.js';
 import { toError } from '../../shared/failure.js';
 import { rerun, type Verdict } from '../dispatch/verdict.js';
 import type { Park, Refusal } from '../drivers/driver.js';
@@ -22,6 +23,8 @@ function shows(record: StoredJob | undefined, verdict: Verdict): boolean {
 /** Stores verdicts and parks in batches, and announces the verdicts once they are stored. */
 export class Settler {
   #verdicts: Verdict[] = [];
+  /** A reading of `now`: when the first job in the batch under way was claimed or last renewed. */
+  #leasedSince = Infinity;
   readonly #parks = new Map<string, Park>();
   readonly #serial = new Serial(() => this.#flush());
 
@@ -34,8 +37,10 @@ export class Settler {
     return this.#serial.busy;
   }
 
+  /** More work would only add to outcomes that may reach the store too late, and have to be made again. */
   get isBehind(): boolean {
-    return this.#verdicts.length > 2 * MAX_BATCH;
+    if (this.#verdicts.length > 2 * MAX_BATCH) return true;
+    return this.#leasedSince < Infinity && now() - this.#leasedSince > this.connection.lease / 2;
   }
 
   add(verdict: Verdict): void {
@@ -57,11 +62,14 @@ export class Settler {
     const parks = this.#parks.size > 0 ? [...this.#parks.values()] : [];
     this.#verdicts = [];
     if (parks.length > 0) this.#parks.clear();
+    const oldest = this.connection.durable ? all[0]?.attempt : undefined;
+    if (oldest) this.#leasedSince = oldest.renewedAt || oldest.claimedAt;
     for (let from = 0; from < all.length || parks.length > 0; from += MAX_BATCH) {
       const verdicts = all.length > MAX_BATCH ? all.slice(from, from + MAX_BATCH) : from === 0 ? all : [];
       const parksNow = parks.splice(0);
       this.#settled(verdicts, parksNow, await this.#store(verdicts, parksNow));
     }
+    this.#leasedSince = Infinity;
     this.connection.progressed();
   }
 
