@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
-import { always } from './case.js';
+import { always, ranked } from './case.js';
 import { assertFields } from './probe.js';
 import { AWKWARD_JSON, AWKWARD_NAMES, HOUR, idsOf, newJob, newJobs } from './samples.js';
 
 export const adding = [
-  always('a job comes back with the fields that it was added with', async (store) => {
+  ranked('a job comes back with the fields that it was added with', async (store) => {
     const fields = {
       name: 'send mail',
       queue: 'mail',
@@ -113,9 +113,11 @@ export const adding = [
   }),
 
   always('any text serves as an id, name, queue, key or group', async (store) => {
+    const { queueNames } = store.driver.traits;
+    const texts = AWKWARD_NAMES.filter((text) => queueNames?.test(text) ?? true);
     const fieldsOf = (text: string) => ({ name: text, queue: text, key: text, group: text });
-    assert.deepEqual(await store.add(AWKWARD_NAMES.map((text) => newJob(text, fieldsOf(text)))), []);
-    for (const text of AWKWARD_NAMES) {
+    assert.deepEqual(await store.add(texts.map((text) => newJob(text, fieldsOf(text)))), []);
+    for (const text of texts) {
       const request = { queue: text, names: AWKWARD_NAMES };
       assert.deepEqual(await store.list({ name: text, key: text }), [text]);
       assert.deepEqual(await store.list({ queue: text }), [text]);
@@ -131,6 +133,7 @@ export const adding = [
 
   always('names, keys and queues that join to the same text stay apart', async (store) => {
     for (const joint of ['', ':', '|', ' ', '\n', '\u001f']) {
+      if (store.driver.traits.queueNames?.test(`q${joint}a`) === false) continue;
       const left = newJob(`left${joint}`, { queue: 'q', name: `a${joint}b`, key: 'c' });
       const right = newJob(`right${joint}`, { queue: `q${joint}a`, name: 'b', key: `${joint}c` });
       assert.deepEqual(

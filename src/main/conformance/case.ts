@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import type { Driver } from '../drivers/driver.js';
+import type { Driver, Feature } from '../drivers/driver.js';
+import { has } from '../drivers/features.js';
 import { Probe } from './probe.js';
 
 /**
@@ -14,6 +15,8 @@ export interface ConformanceCase {
   readonly name: string;
   /** What a driver must have for this case to apply. */
   readonly needs: 'durable' | 'channel' | undefined;
+  /** It does not apply to a driver that lacks one of these. */
+  readonly features: readonly Feature[];
   /** Rejects if the driver breaks the promise. It closes every driver that it makes. */
   run(makeDriver: MakeDriver): Promise<void>;
 }
@@ -21,14 +24,23 @@ export interface ConformanceCase {
 /** Opens one more driver on the case's store. */
 export type Connect = () => Promise<Probe>;
 
-export const applies = ({ needs }: Pick<ConformanceCase, 'needs'>, driver: Driver): boolean =>
-  needs === undefined || (needs === 'durable' ? driver.traits.durable : driver.channel !== undefined);
+export const applies = (
+  { needs, features }: Pick<ConformanceCase, 'needs' | 'features'>,
+  driver: Driver,
+): boolean =>
+  features.every((feature) => has(driver.traits, feature)) &&
+  (needs === undefined || (needs === 'durable' ? driver.traits.durable : driver.channel !== undefined));
+
+const OF_A_DATABASE: readonly Feature[] = ['records', 'cells', 'deadLetters', 'renewal', 'fencing'];
+
+export const WITH_PRIORITY: readonly Feature[] = [...OF_A_DATABASE, 'priority'];
 
 /** A case that opens its drivers itself. */
 export function shared(
   needs: ConformanceCase['needs'],
   name: string,
   body: (connect: Connect) => Promise<void>,
+  features = OF_A_DATABASE,
 ): ConformanceCase {
   const run = async (makeDriver: MakeDriver): Promise<void> => {
     const store = `case_${randomBytes(6).toString('hex')}`;
@@ -36,7 +48,11 @@ export function shared(
     try {
       await body(async () => {
         const driver = await makeDriver(store);
-        assert.ok(applies({ needs }, driver), `This case needs "${needs}". Choose cases with casesFor().`);
+        const all = [needs ?? [], features].flat().join('", "');
+        assert.ok(
+          applies({ needs, features }, driver),
+          `This case needs "${all}". Choose cases with casesFor().`,
+        );
         const probe = new Probe(driver);
         probes.push(probe);
         await driver.open();
@@ -46,13 +62,17 @@ export function shared(
       await Promise.all(probes.map((probe) => probe.close()));
     }
   };
-  return { name, needs, run };
+  return { name, needs, features, run };
 }
 
-/** A case for every driver. */
+/** A case for every driver that keeps records. */
 export const always = (name: string, body: (store: Probe) => Promise<void>): ConformanceCase =>
   shared(undefined, name, async (connect) => body(await connect()));
 
 /** A case for durable drivers that needs one instance. */
 export const durable = (name: string, body: (store: Probe) => Promise<void>): ConformanceCase =>
   shared('durable', name, async (connect) => body(await connect()));
+
+/** A case whose jobs have priorities. */
+export const ranked = (name: string, body: (store: Probe) => Promise<void>): ConformanceCase =>
+  shared(undefined, name, async (connect) => body(await connect()), WITH_PRIORITY);

@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
-import { always } from './case.js';
+import { always, ranked } from './case.js';
 import { until } from './probe.js';
 import { HOUR, idsOf, newJob, newJobs, settlement } from './samples.js';
 
 const capped = (cap: number) => new Map([['job', cap]]);
 
 export const claiming = [
-  always('higher priorities are claimed first, and equals in the order of adding', async (store) => {
+  ranked('higher priorities are claimed first, and equals in the order of adding', async (store) => {
     const priorities = [0, 1.5, -1, 1e300, 0, 1.5000000001, -1e300, 1e-300, 1.5, -0.5, 2 ** 53, -0];
     await store.add(priorities.map((priority, index) => newJob(`${index}`, { priority })));
     assert.deepEqual(await store.claimIds({ count: 4 }), ['3', '10', '5', '1']);
@@ -14,7 +14,7 @@ export const claiming = [
     assert.deepEqual(await store.claimIds(), []);
   }),
 
-  always('a claim takes only waiting jobs of its queue and names', async (store) => {
+  ranked('a claim takes only waiting jobs of its queue and names', async (store) => {
     await store.add(
       newJobs('unknown', 50, { name: 'unknown', priority: 1 }),
       newJob('elsewhere', { queue: 'other' }),
@@ -25,7 +25,7 @@ export const claiming = [
     assert.deepEqual(await store.claimIds({ count: 2 }), ['a']);
   }),
 
-  always('one order holds across names and groups', async (store) => {
+  ranked('one order holds across names and groups', async (store) => {
     await store.add(
       newJob('a', { name: 'x' }),
       newJob('b', { group: 'g' }),
@@ -89,6 +89,7 @@ export const claiming = [
   always('a park replaces an earlier one, and ends by itself', async (store) => {
     await store.add(newJob('a', { group: 'g' }));
     await store.park('g', HOUR);
+    assert.deepEqual(await store.claimIds(), []);
     const parked = performance.now();
     await store.park('g', 100);
     await until('the park ends', async () => (await store.poll()).ready.length > 0);
@@ -105,7 +106,7 @@ export const claiming = [
     assert.equal((await store.claimOne()).group, 'h');
   }),
 
-  always('a poll names each queue with work, and its highest priority', async (store) => {
+  ranked('a poll names each queue with work, and its highest priority', async (store) => {
     await store.add(
       newJob('a', { priority: -2 }),
       newJob('b', { priority: -0.5, name: 'x', group: 'g' }),

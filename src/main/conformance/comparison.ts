@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { Refusal } from '../drivers/driver.js';
 import { isFinal, type NewJob, type StoredJob } from '../drivers/stored-job.js';
-import { always } from './case.js';
+import { ranked } from './case.js';
 import { Model } from './model.js';
 import { assertSameItems, type Probe } from './probe.js';
 import { family, HOUR, idsOf, newJob, settlement } from './samples.js';
@@ -135,7 +135,7 @@ class Comparison {
 }
 
 export const comparison = [1, 2, 3].map((seed) =>
-  always(`random calls get the answers of a plain model (seed ${seed})`, (store) =>
+  ranked(`random calls get the answers of a plain model (seed ${seed})`, (store) =>
     new Comparison(store, seed).run(300),
   ),
 );

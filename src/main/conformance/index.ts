@@ -4,6 +4,7 @@ import { applies, type ConformanceCase } from './case.js';
 import { cells } from './cells.js';
 import { claiming } from './claiming.js';
 import { comparison } from './comparison.js';
+import { delivery } from './delivery.js';
 import { keys } from './keys.js';
 import { records } from './records.js';
 import { settling } from './settling.js';
@@ -12,6 +13,7 @@ import { trimming } from './trimming.js';
 
 /** Every promise of the driver seam, as cases that any test runner can run. */
 export const conformance: readonly ConformanceCase[] = [
+  ...delivery,
   ...adding,
   ...keys,
   ...claiming,

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { always } from './case.js';
+import { always, ranked } from './case.js';
 import { assertFields, assertSameItems, type Probe } from './probe.js';
 import { family, HOUR, idsOf, newJob, newJobs } from './samples.js';
 
@@ -43,7 +43,7 @@ export const records = [
     ]);
   }),
 
-  always('lists are newest first, filtered, and paged without gaps or repeats', async (store) => {
+  ranked('lists are newest first, filtered, and paged without gaps or repeats', async (store) => {
     const jobs = Array.from({ length: 60 }, (_, index) =>
       newJob(`${index}`, { queue: `q${index % 2}`, name: `n${index % 3}`, priority: index % 5 }),
     );
@@ -77,7 +77,7 @@ export const records = [
     assert.deepEqual(await store.list({ name: 'job', key: 'k' }), ['b']);
   }),
 
-  always('oldestWaiting follows the waiting job with the lowest position', async (store) => {
+  ranked('oldestWaiting follows the waiting job with the lowest position', async (store) => {
     await store.add(
       newJob('a', { addedAt: 30, name: 'x', group: 'g' }),
       newJob('b', { addedAt: 10 }),

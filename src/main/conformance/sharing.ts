@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { has } from '../drivers/features.js';
 import { always, type Connect, shared } from './case.js';
 import { assertSameItems, type Probe, until } from './probe.js';
 import { family, HOUR, idsOf, newJob, newJobs, settlement } from './samples.js';
@@ -52,8 +53,9 @@ export const sharing = [
   }),
 
   racing('no job goes to two claims, and none is missed', async (stores) => {
+    const levels = has(stores[0].driver.traits, 'priority') ? 3 : 1;
     const jobs = Array.from({ length: 600 }, (_, index) =>
-      newJob(`${index}`, { priority: index % 3, group: index % 2 ? `g${index % 7}` : '' }),
+      newJob(`${index}`, { priority: index % levels, group: index % 2 ? `g${index % 7}` : '' }),
     );
     await stores[0].add(jobs);
     const done = await Promise.all(stores.map((store, index) => drain(store, 5 + index * 4)));

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { always } from './case.js';
+import { always, ranked } from './case.js';
 import { assertSameItems, type Probe } from './probe.js';
 import { family, HOUR, newJob, newJobs, settlement } from './samples.js';
 
@@ -58,7 +58,7 @@ export const trimming = [
     await store.expectCounts({ dead: 0, died: 1 }, 'q0');
   }),
 
-  always('children are kept until their parent is final, and hold back no other job', async (store) => {
+  ranked('children are kept until their parent is final, and hold back no other job', async (store) => {
     await store.add(family('parent', ['a', 'b']), newJob('other', { priority: -1 }));
     await store.work('completed', hoursAgo(4));
     await store.work('dead', hoursAgo(3));

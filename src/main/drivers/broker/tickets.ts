@@ -40,20 +40,25 @@ export async function redeem({ records }: Driver, ids: readonly string[]): Promi
   await records.remove(tickets);
 }
 
+/** Gives a claimed job back as it is. */
+export function untouched(job: StoredJob): Settlement {
+  const { group, attempts, error, trail } = job;
+  const blank = { delay: 0, startedAt: 0, finishedAt: 0, result: '', discard: false };
+  return { ...blank, job, state: 'waiting', group, attempts, error, trail };
+}
+
 /** Frees the jobs of a queue that were added over `age` ago. Resolves to whether there were any. */
 export async function redeemOverdue(state: Driver, queue: string, age: number): Promise<boolean> {
   const request = { queue: TICKETS + queue, names: [TICKET], count: 1000, caps: new Map(), lease: age };
-  const settlements = (await state.claim(request)).map((job): Settlement => {
-    const over = Date.now() - job.addedAt > age;
-    const blank = { delay: 0, group: '', attempts: 0, startedAt: 0, result: '', error: '', trail: '' };
-    return {
-      ...blank,
-      job,
-      state: over ? 'completed' : 'waiting',
-      finishedAt: over ? Date.now() : 0,
-      discard: over,
-    };
-  });
+  const time = Date.now();
+  const settlements = (await state.claim(request))
+    .map(untouched)
+    .map(
+      (each): Settlement =>
+        time - each.job.addedAt > age
+          ? { ...each, state: 'completed', finishedAt: time, discard: true }
+          : each,
+    );
   await state.settle(settlements, []);
   return settlements.some(({ discard }) => discard);
 }

@@ -17,7 +17,7 @@ import type { NewJob, StoredJob } from '../stored-job.js';
 import type { Broker, Delivery } from './broker.js';
 import { jobOf, letterOf } from './letter.js';
 import { Post } from './post.js';
-import { recordsBehindTickets, redeem, redeemOverdue, ticketed, withTicket } from './tickets.js';
+import { recordsBehindTickets, redeem, redeemOverdue, ticketed, untouched, withTicket } from './tickets.js';
 
 /** Jobs that wait for a time or for other jobs do so in the database, as do the items of buffers. */
 const travels = (job: NewJob): boolean => job.state === 'waiting' && !job.queue.startsWith(RESERVED_QUEUES);
@@ -118,15 +118,14 @@ export class WithState implements Driver {
     let jobs = await this.state.claim(request);
     if (queue.startsWith(RESERVED_QUEUES)) return jobs;
     this.#lease = lease;
-    // A cap holds for one claim, so a claim that has met one may not go on.
-    const mayGoOn = () => jobs.length < count && jobs.every((job) => job.group === '');
-    while (mayGoOn()) {
-      const rest = { ...request, count: count - jobs.length };
-      const deliveries = await this.#post.take(rest, () => true);
+    while (jobs.length < count) {
+      const deliveries = await this.#post.take({ ...request, count: count - jobs.length }, () => true);
       if (deliveries.length === 0) break;
       try {
         await this.#takeOver(deliveries);
-        jobs = jobs.concat(await this.state.claim(rest));
+        // A cap holds for one claim, so jobs that have a group are claimed anew with those that have come.
+        if (jobs.some((job) => job.group !== '')) await this.state.settle(jobs.splice(0).map(untouched), []);
+        jobs = jobs.concat(await this.state.claim({ ...request, count: count - jobs.length }));
       } catch (error) {
         this.#post.failed(error);
         break;

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../../../shared/clock.js';
+import { StoreError } from '../../../shared/errors.js';
 import { type Broker, type Delivery, type Failures, failuresOf, type Receiving } from '../broker/broker.js';
 import type { Letter } from '../broker/letter.js';
 import type { Traits, Worker } from '../driver.js';
@@ -14,6 +15,9 @@ const TERMINATE_WITHIN = 25_000;
 
 /** How long `FETCH` blocks. */
 const FETCH_WAIT = 2000;
+
+/** The most that goes in one `PUSHB`, for which Faktory allows itself 5 s. */
+const PUSH = { count: 500, bytes: 2 ** 20 };
 
 const singly = <Item>(items: readonly Item[], request: (item: Item) => Promise<unknown>) =>
   failuresOf(
@@ -61,7 +65,7 @@ export class FaktoryBroker implements Broker {
 
   async close(): Promise<void> {
     clearInterval(this.#heart);
-    // An empty queue would stay in Faktory's pages. Servers before 1.5 cannot remove one.
+    // An empty queue would stay in Faktory's pages.
     if (this.#rung) await this.#producer.callNow(`QUEUE REMOVE ${this.#bell}`).catch(() => {});
     this.#producer.close();
     this.#consumer.close();
@@ -71,16 +75,34 @@ export class FaktoryBroker implements Broker {
     this.#worker = worker;
   }
 
-  /** One by one, since that keeps their order, and `PUSHB` would add nothing but a way to fail in part. */
+  /** One batch after the other, which keeps their order. */
   async send(letters: readonly Letter[]): Promise<Failures<Letter>> {
-    for (const [index, letter] of letters.entries()) {
+    const failures: Failures<Letter> = new Map();
+    for (let from = 0, to = 0; from < letters.length; from = to) {
+      for (let size = 0; to < letters.length && to - from < PUSH.count && size < PUSH.bytes; ) {
+        size += letters[to++]?.data.length ?? 0;
+      }
       try {
-        await this.#producer.call('PUSH', unitOf(letter));
+        await this.#push(letters.slice(from, to), failures);
       } catch (error) {
-        return new Map(letters.slice(index).map((each) => [each, error as Error]));
+        for (const letter of letters.slice(from)) failures.set(letter, error as Error);
+        break;
       }
     }
-    return new Map();
+    return failures;
+  }
+
+  async #push(letters: Letter[], failures: Failures<Letter>): Promise<void> {
+    const units = new Map(letters.map((letter) => [letter, unitOf(letter)]));
+    const reply = await this.#producer.call('PUSHB', [...units.values()]);
+    const refusals = new Map(Object.entries(JSON.parse(reply ?? '{}')));
+    for (const [letter, { jid }] of units) {
+      if (!refusals.has(jid)) continue;
+      failures.set(
+        letter,
+        new StoreError(`${this.traits.label} refused: ${refusals.get(jid)}`, { transient: false }),
+      );
+    }
   }
 
   async receive(queue: string, { until }: Receiving): Promise<Delivery[]> {
