@@ -84,9 +84,10 @@ export class Ledger extends Window {
 
   /** Enters a start that was no earlier than `earliest` and no later than `latest`. */
   enter(cost: number, earliest: number, latest: number): void {
-    const { window, spacing } = this.rule;
+    const { window, margin, spacing } = this.rule;
     if (window === 0 || cost === 0) return;
-    this.add(latest, cost, window);
+    // The margin is there for the same doubt, so it is not paid twice.
+    this.add(Math.max(earliest, latest - margin + 1), cost, window);
     if (spacing === 0) return;
     const late = earliest - this.dueAt;
     const wasIdle = late > spacing + 4 * catchUp(spacing);

@@ -33,6 +33,7 @@ export interface Rule {
   readonly terms: Terms;
   readonly max: number;
   readonly concurrency: number;
+  readonly margin: number;
   /** `per` with its margin, or 0 if there is no rate. */
   readonly window: number;
   /** Milliseconds between starts for each unit of cost, or 0 without `spread`. */
@@ -41,8 +42,9 @@ export interface Rule {
 
 export function ruleOf(terms: Terms): Rule {
   const { max = Infinity, per = 0, concurrency = Infinity, spread } = terms;
-  const window = max < Infinity ? per + (terms.margin ?? Math.min(Math.max(per / 100, 1), 1000)) : 0;
-  return { terms, max, concurrency, window, spacing: spread ? window / max : 0 };
+  const margin = terms.margin ?? Math.min(Math.max(per / 100, 1), 1000);
+  const window = max < Infinity ? per + margin : 0;
+  return { terms, max, concurrency, margin, window, spacing: spread ? window / max : 0 };
 }
 
 export function checkedRule(terms: Terms, what: string): Rule {

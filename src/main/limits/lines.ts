@@ -4,6 +4,7 @@ import type { KeepAlive } from '../mill/keep-alive.js';
 import { type Charge, groupFor } from './charge.js';
 import type { Answer, Request } from './keeper.js';
 import type { Limiter } from './limiter.js';
+import { LocalKeeper } from './local-keeper.js';
 import { Pace } from './permit.js';
 
 /** The most calls of one line that are put to the keeper at once. */
@@ -40,6 +41,7 @@ class Line {
 export class Lines {
   readonly #lines = new Map<string, Line>();
   readonly #paces = new Map<string, Pace>();
+  #latest: Request | undefined;
 
   constructor(
     private readonly limiter: Limiter,
@@ -48,12 +50,17 @@ export class Lines {
 
   /** A caller that is being repeated goes `ahead` of the others. */
   join(caller: Caller, ahead = false): void {
-    let owner = 'calls';
-    for (const charge of caller.charges) owner += `:${groupFor(charge.limit.name, [charge])}`;
+    const request = this.#requestFor(caller.charges);
+    const { owner } = request;
     const known = this.#lines.get(owner);
     if (known) {
       if (ahead) known.callers.splice(known.first + (known.asking ? known.batch : 0), 0, caller);
       else known.callers.push(caller);
+      return;
+    }
+    const { keeper, permits } = this.limiter;
+    if (!caller.gone && keeper instanceof LocalKeeper && keeper.take([request])[0] === 'granted') {
+      caller.granted(permits.issue(caller.charges, this.#paceOf(caller.charges)));
       return;
     }
     const line: Line = new Line(owner, () => void this.#serve(line));
@@ -65,6 +72,15 @@ export class Lines {
 
   close(error: Error): void {
     for (const line of this.#lines.values()) this.#fail(line, error);
+  }
+
+  /** Calls in a row often have the very same charges. */
+  #requestFor(charges: readonly Charge[]): Request {
+    if (this.#latest?.charges === charges) return this.#latest;
+    let owner = 'calls';
+    for (const charge of charges) owner += `:${groupFor(charge.limit.name, [charge])}`;
+    this.#latest = { charges, owner };
+    return this.#latest;
   }
 
   async #serve(line: Line): Promise<void> {
@@ -113,8 +129,11 @@ export class Lines {
 
   #paceOf([charge]: readonly Charge[]): Pace {
     const name = charge?.limit.name ?? '';
-    const pace = this.#paces.get(name) ?? new Pace();
-    this.#paces.set(name, pace);
+    let pace = this.#paces.get(name);
+    if (!pace) {
+      pace = new Pace();
+      this.#paces.set(name, pace);
+    }
     return pace;
   }
 

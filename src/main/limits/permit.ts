@@ -10,8 +10,8 @@ export class Pace {
 }
 
 /** The most by which a start is put later. It is a small part of a long window, and never holds up a spread. */
-function doubtUnder({ window, spacing }: Rule): number {
-  const doubt = Math.min(Math.max(window * 0.03, 40), window / 2, 1000);
+function doubtUnder({ window, margin, spacing }: Rule): number {
+  const doubt = Math.min(margin + Math.max(window * 0.03, 40), window / 2, 1000);
   return spacing > 0 ? Math.min(doubt, spacing / 2) : doubt;
 }
 
