@@ -40,7 +40,7 @@ export const scenarios = [
     unit: 'responses',
     better: 'lower',
     target: { atMost: 0 },
-    contenders: allBut('threadmill, as jobs'),
+    contenders: allBut('threadmill, as jobs', 'p-queue'),
     measure: async (contender, context) => (await strictApi(contender, context)).refused,
   },
   {
@@ -48,7 +48,7 @@ export const scenarios = [
     unit: '%',
     better: 'lower',
     target: { atMost: 5 },
-    contenders: allBut('threadmill, as jobs'),
+    contenders: allBut('threadmill, as jobs', 'p-queue'),
     measure: async (contender, context) => 100 * (1 - (await strictApi(contender, context)).share),
   },
   {
