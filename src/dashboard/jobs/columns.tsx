@@ -1,0 +1,74 @@
+import type { JobSummary } from '../../main/http/wire.js';
+import { now } from '../api/live.js';
+import { clip, duration, headline, NOTHING, oneLine } from '../format.js';
+import { Badge, Meter, Moment } from '../parts/marks.js';
+import type { Column } from '../parts/table.js';
+import { linkToJob } from '../route.js';
+
+/** Of its latest attempt. */
+function runTime({ state, startedAt, finishedAt }: JobSummary): string {
+  const end = state === 'running' ? now() : finishedAt;
+  return startedAt === undefined || end === undefined ? NOTHING : duration(Math.max(0, end - startedAt));
+}
+
+/** The moment that matters in its state. */
+function When({ state, addedAt, dueAt, startedAt, finishedAt }: JobSummary) {
+  if (finishedAt !== undefined)
+    return (
+      <>
+        ended <Moment time={finishedAt} />
+      </>
+    );
+  if (state === 'running' && startedAt !== undefined)
+    return (
+      <>
+        started <Moment time={startedAt} />
+      </>
+    );
+  if (state === 'delayed' && dueAt !== undefined)
+    return (
+      <>
+        due <Moment time={dueAt} />
+      </>
+    );
+  return (
+    <>
+      added <Moment time={addedAt} />
+    </>
+  );
+}
+
+export const JOB_COLUMNS: Column<JobSummary>[] = [
+  {
+    title: 'Job',
+    kind: 'main',
+    cell: ({ id, name }) => (
+      <a href={linkToJob(id)}>
+        {clip(name, 80)} <small class="mono">{clip(id, 60)}</small>
+      </a>
+    ),
+  },
+  {
+    title: 'Data',
+    kind: 'text',
+    cell: ({ data, error }) => (
+      <>
+        <div class="mono">{clip(oneLine(data)) || NOTHING}</div>
+        {error && <small class="problem">{clip(headline(error))}</small>}
+      </>
+    ),
+  },
+  {
+    title: 'State',
+    cell: ({ state, progress }) => (
+      <>
+        <Badge state={state} />
+        {state === 'running' && progress > 0 && <Meter value={progress} max={100} label="Progress" />}
+      </>
+    ),
+  },
+  { title: 'Queue', cell: ({ queue }) => clip(queue, 30) },
+  { title: 'Attempts', kind: 'number', cell: ({ attemptCount }) => attemptCount },
+  { title: 'Ran for', kind: 'number', cell: runTime },
+  { title: 'When', kind: 'number', cell: (job) => <When {...job} /> },
+];

@@ -1,0 +1,39 @@
+import type { ComponentChildren } from 'preact';
+import type { WireJob } from '../../main/http/wire.js';
+import { clip } from '../format.js';
+import { Meter, Moment } from '../parts/marks.js';
+import { linkTo } from '../route.js';
+
+const Fact = ({ title, children }: { title: string; children: ComponentChildren }) => (
+  <div>
+    <dt>{title}</dt>
+    <dd>{children}</dd>
+  </div>
+);
+
+export const Facts = ({ job }: { job: WireJob }) => (
+  <dl class="card facts">
+    <Fact title="Id">
+      <span class="mono">{job.id}</span>
+    </Fact>
+    <Fact title="Queue">
+      <a href={linkTo('jobs', { queue: job.queue })}>{clip(job.queue)}</a>
+    </Fact>
+    {job.key && <Fact title="Key">{clip(job.key)}</Fact>}
+    <Fact title="Priority">{job.priority}</Fact>
+    <Fact title="Attempts">{job.attemptCount}</Fact>
+    <Fact title="Added">
+      <Moment time={job.addedAt} />
+    </Fact>
+    {job.finishedAt !== undefined && (
+      <Fact title="Ended">
+        <Moment time={job.finishedAt} />
+      </Fact>
+    )}
+    {job.progress > 0 && (
+      <Fact title="Progress">
+        <Meter value={job.progress} max={100} label="Progress" /> {Math.round(job.progress)}%
+      </Fact>
+    )}
+  </dl>
+);

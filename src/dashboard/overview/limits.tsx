@@ -1,0 +1,64 @@
+import type { Stats } from '../../main/http/wire.js';
+import { clip, count, duration, plural } from '../format.js';
+import { Card, Empty } from '../parts/layout.js';
+import { Meter, Moment } from '../parts/marks.js';
+
+type Limit = Stats['limits'][number];
+type Key = Limit['busiest'][number];
+
+const Gauge = ({ used, max, unit }: { used: number; max: number; unit: string }) => (
+  <span class="gauge">
+    <Meter value={used} max={max} label={unit} />
+    <span>
+      {count(used)} of {count(max)} <span class="muted">{unit}</span>
+    </span>
+  </span>
+);
+
+const KeyUse = ({ use: { key, used, max, per, running, concurrency, pausedUntil } }: { use: Key }) => (
+  <li>
+    <span class="muted">{clip(key, 60) || 'all jobs'}</span>
+    <div>
+      {max !== undefined && <Gauge used={used} max={max} unit={`per ${duration(per)}`} />}
+      {concurrency !== undefined && <Gauge used={running} max={concurrency} unit="at once" />}
+      {pausedUntil !== undefined && (
+        <span class="problem">
+          paused, resumes <Moment time={pausedUntil} />
+        </span>
+      )}
+    </div>
+  </li>
+);
+
+function LimitUse({ limit }: { limit: Limit }) {
+  const { name, keys, busiest } = limit;
+  // In the order of their names, or the rows would trade places every second.
+  const uses = busiest.toSorted((one, other) => one.key.localeCompare(other.key));
+  if (uses.length === 0) uses.push({ ...limit, key: '', pausedUntil: undefined });
+  return (
+    <div class="limit">
+      <h3>
+        {clip(name)}
+        {keys > busiest.length && <small>the busiest of {plural(keys, 'key')}</small>}
+      </h3>
+      <ul>
+        {uses.map((use) => (
+          <KeyUse key={use.key} use={use} />
+        ))}
+      </ul>
+    </div>
+  );
+}
+
+export const Limits = ({ limits }: { limits: Limit[] }) => (
+  <Card title="Limits">
+    {limits.map((limit) => (
+      <LimitUse key={limit.name} limit={limit} />
+    ))}
+    {limits.length === 0 && (
+      <Empty title="No limits">
+        Those that this process names in <code>limits</code> appear here.
+      </Empty>
+    )}
+  </Card>
+);

@@ -1,0 +1,46 @@
+import type { WorkerStats } from '../../main/http/wire.js';
+import { clip, count, duration } from '../format.js';
+import { Card, Empty } from '../parts/layout.js';
+import { Meter, Moment } from '../parts/marks.js';
+import { type Column, Table } from '../parts/table.js';
+
+const COLUMNS: Column<WorkerStats>[] = [
+  {
+    title: 'Process',
+    kind: 'main',
+    cell: ({ host, pid, queues, startedAt }) => (
+      <>
+        {clip(host, 40)} <span class="muted">{pid}</span>
+        <small>
+          {queues ? clip(queues.join(', '), 60) : 'all queues'}, started <Moment time={startedAt} />
+        </small>
+      </>
+    ),
+  },
+  {
+    title: 'Threads',
+    cell: ({ threads: { busy, total, replaced } }) => (
+      <>
+        <Meter value={busy} max={total || 1} label="Busy threads" />
+        <small>
+          {busy} of {total} busy{replaced > 0 && `, ${count(replaced)} replaced`}
+        </small>
+      </>
+    ),
+  },
+  { title: 'Running', kind: 'number', cell: ({ running }) => count(running) },
+  { title: 'Loop p99', kind: 'number', cell: ({ eventLoopDelay }) => duration(eventLoopDelay.p99) },
+  { title: 'Memory', kind: 'number', cell: ({ memory }) => `${count(memory / 2 ** 20)} MB` },
+];
+
+export const Workers = ({ workers }: { workers: WorkerStats[] }) => (
+  <Card title="Workers">
+    {workers.length > 0 ? (
+      <Table rows={workers} columns={COLUMNS} keyOf={({ id }) => id} />
+    ) : (
+      <Empty title="No live worker">
+        Jobs wait until one starts, as with <code>threadmill work</code>.
+      </Empty>
+    )}
+  </Card>
+);

@@ -1,0 +1,69 @@
+import { info, link, stats } from '../api/live.js';
+import { token } from '../api/request.js';
+import { compact } from '../format.js';
+import { Icon } from '../parts/icon.js';
+import { linkTo, route } from '../route.js';
+import { useWatched } from '../watched.js';
+import { SECTIONS } from './sections.js';
+import { switchTheme } from './theme.js';
+
+const STATES = {
+  connecting: 'Connecting',
+  live: 'Live',
+  locked: 'Locked',
+  lost: 'Offline',
+  unavailable: 'No store',
+};
+
+function signOut(): void {
+  token.value = '';
+  location.reload();
+}
+
+function Navigation({ readOnly }: { readOnly: boolean }) {
+  const { view: shown } = useWatched(route);
+  const dead = useWatched(stats)?.dead ?? 0;
+  return (
+    <nav class="sections" aria-label="Sections">
+      {SECTIONS.filter(({ view }) => view !== 'add' || !readOnly).map(({ view, title, icon, key }) => (
+        <a
+          key={view}
+          href={linkTo(view)}
+          title={`Press g, then ${key}`}
+          aria-current={view === (shown === 'job' ? 'jobs' : shown) ? 'page' : undefined}
+        >
+          <Icon name={icon} />
+          {title}
+          {view === 'dead-letters' && dead > 0 && <span class="tally">{compact(dead)}</span>}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+export function Masthead() {
+  const { state } = useWatched(link);
+  const { readOnly = false, connections = [] } = useWatched(info) ?? {};
+  return (
+    <header class="masthead">
+      <a class="brand" href={linkTo('')}>
+        <Icon name="logo" />
+        threadmill
+      </a>
+      <Navigation readOnly={readOnly} />
+      <div class="status">
+        <span class="store">{connections.map(({ label }) => label).join(', ')}</span>
+        {readOnly && <span class="badge">Read-only</span>}
+        <span class={`link ${state}`}>{STATES[state]}</span>
+        <button type="button" class="plain" aria-label="Switch between light and dark" onClick={switchTheme}>
+          <Icon name="theme" />
+        </button>
+        {token.value && (
+          <button type="button" onClick={signOut}>
+            Sign out
+          </button>
+        )}
+      </div>
+    </header>
+  );
+}
