@@ -1,7 +1,7 @@
 // How long each command takes from start to exit, on a small store and a large one, beside `node -e 0`.
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -24,6 +24,8 @@ function run(args, cwd, input) {
   const start = performance.now();
   const { status, stdout, stderr } = spawnSync(process.execPath, args, {
     cwd,
+    // Variables such as NODE_EXTRA_CA_CERTS slow every start of Node, which would flatter the ratio.
+    env: {},
     stdio: [stdin, 'pipe', 'pipe'],
     encoding: 'utf8',
   });
@@ -33,12 +35,13 @@ function run(args, cwd, input) {
   return { ms, stdout, stderr };
 }
 
-const timed = (name, args, { repeats = 3, ...more } = {}) => ({
+const timed = (name, args, { repeats = 3, size, ...more } = {}) => ({
   name,
   unit: 'ms',
   better: 'lower',
   contenders: ['threadmill'],
   measure({ role }, { folder }) {
+    if (size) fill(folder, size);
     const times = Array.from(
       { length: repeats },
       () => run(role === 'ours' ? [BIN, ...args] : ['-e', '0'], folder).ms,
@@ -49,10 +52,22 @@ const timed = (name, args, { repeats = 3, ...more } = {}) => ({
 });
 
 function addLines(folder, count, store, nodeFlags = []) {
+  const lines = Array.from(
+    { length: count },
+    (_, at) => `{"to":"user${at}@example.com","subject":"Welcome"}\n`,
+  );
+  writeFileSync(join(folder, 'lines.jsonl'), lines.join(''));
   const args = [...nodeFlags, BIN, 'add', 'mail', '-', '--jobs', JOB, '-c', `sqlite:${store}`];
-  const done = run(args, folder, `${count}.jsonl`);
+  const done = run(args, folder, 'lines.jsonl');
   assert.equal(done.stdout, `Added ${figure(count)} jobs.\n`);
   return done;
+}
+
+/** Fills a store the first time that it is asked for. */
+function fill(folder, size) {
+  if (existsSync(join(folder, `${size}.db`))) return;
+  addLines(folder, size, `${size}.db`);
+  run([BIN, 'add', 'mail', '{}', '--id', 'last', '-c', `sqlite:${size}.db`], folder);
 }
 
 function addToEmptyStore(folder, count) {
@@ -84,11 +99,11 @@ export const scenarios = [
   }),
   ...SIZES.flatMap((size) =>
     COMMANDS.map((args) =>
-      timed(`${args.slice(0, 2).join(' ')}, ${figure(size)} jobs stored`, [
-        ...args,
-        '-c',
-        `sqlite:${size}.db`,
-      ]),
+      timed(
+        `${args.slice(0, 2).join(' ')}, ${figure(size)} jobs stored`,
+        [...args, '-c', `sqlite:${size}.db`],
+        { size },
+      ),
     ),
   ),
   ...[100_000, 1_000_000].flatMap((count) => [
@@ -110,16 +125,5 @@ export const scenarios = [
 
 export async function setUp() {
   const folder = mkdtempSync(join(tmpdir(), 'threadmill-bench-'));
-  for (const count of [...SIZES, 100_000]) {
-    const lines = Array.from(
-      { length: count },
-      (_, at) => `{"to":"user${at}@example.com","subject":"Welcome"}\n`,
-    );
-    writeFileSync(join(folder, `${count}.jsonl`), lines.join(''));
-  }
-  for (const size of SIZES) {
-    addLines(folder, size, `${size}.db`);
-    run([BIN, 'add', 'mail', '{}', '--id', 'last', '-c', `sqlite:${size}.db`], folder);
-  }
   return { context: { folder }, tearDown: () => rmSync(folder, { recursive: true }) };
 }

@@ -25,7 +25,7 @@ test('add --wait exits with 1 if the job dies', async () => {
 test('lines are read as people save them, and added in order', async () => {
   const { runWith, open } = project();
   const long = 'é'.repeat(200_000);
-  const input = `\ufeff1\r\n\r\n  "a\u2028b" \n"${long}"\n"12345678901234567890"\n0.12345678901234567`;
+  const input = `\ufeff1\r\n\r\n  "a\u2028b" \n"${long}"\n"12345678901234567890"\r0.12345678901234567`;
   const { stdout } = await runWith({ input }, 'add', 'echo', '--json');
   expect(
     stdout
@@ -46,6 +46,7 @@ const GOOD = '{"to":"Ada"}\n'.repeat(20_000);
 
 test.each([
   ['broken JSON', `${GOOD}\n{"to":`, /Line 20002: Not valid JSON/],
+  ['a fault after many CRLFs', `${GOOD.replaceAll('\n', ' \r\n').repeat(5)}x`, /Line 100001: /],
   ['data that the schema refuses', `${GOOD}{"to":1}`, /Line 20001: .*must be text/],
   ['a number that would be rounded', '{"to":"","id":12345678901234567890}', /Line 1: .*lose digits/],
   ['data nested too deeply', `${GOOD}{"to":"","a":${'['.repeat(9000)}${']'.repeat(9000)}}`, /Line 20001: /],

@@ -74,14 +74,15 @@ test.each([
   await expect(handle.result()).resolves.toBeUndefined();
 });
 
-test('a worker that is given a connection works no other', async () => {
+test('a worker that is given a connection works no other, though its jobs can add to them', async () => {
   const { start, open } = project(usualFiles("connections: { second: 'sqlite:second.db' }"));
   const [first, second, third] = await Promise.all([open(), open('second.db'), open('third.db')]);
   const left = await first.add('echo', 1);
   start('work', 'second');
   start('work', 'sqlite:third.db');
   expect(await Promise.all([second.run('echo', 2), third.run('echo', 3)])).toEqual([2, 3]);
-  expect((await first.get(left.id)).state).toBe('waiting');
+  const forwarded = await second.run('forward', 'default');
+  for (const { id } of [left, forwarded]) expect((await first.get(id)).state).toBe('waiting');
 });
 
 test('what a job logs, prints or throws stays inside its own entry', async () => {

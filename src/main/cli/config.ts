@@ -77,9 +77,11 @@ export function withOnly(wanted: string | undefined, options: MillOptions): Mill
   const { connections = {} } = options;
   const named = Object.entries(connections).find(([name]) => name === wanted);
   if (named) return { ...options, connection: wanted, connections: Object.fromEntries([named]) };
-  if (wanted === 'default') return { ...options, connections: undefined, connection: defaultOf(options) };
+  // The default connection goes by this name unless it has one of its own.
+  const unnamed = Object.hasOwn(connections, String(options.connection)) ? [] : ['default'];
+  if (unnamed.includes(wanted)) return { ...options, connections: undefined };
   if (!isUrl(wanted) && wanted !== 'memory') {
-    const hint = suggest(wanted, ['default', ...Object.keys(connections)]);
+    const hint = suggest(wanted, [...unnamed, ...Object.keys(connections)]);
     throw new InvalidOptionError(
       `Unknown connection "${wanted}". ${hint} A URL works too, such as sqlite:jobs.db.`,
     );

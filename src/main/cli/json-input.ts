@@ -49,11 +49,15 @@ export async function* linesOf(input: AsyncIterable<Uint8Array>): AsyncGenerator
   const decoder = new TextDecoder('utf-8', { fatal: true });
   let count = 0;
   let rest = '';
+  let afterReturn = false;
   const numbered = (texts: string[]) =>
     texts.map((text) => ({ number: ++count, text: text.trim() })).filter(({ text }) => text !== '');
   try {
     for await (const chunk of input) {
-      const texts = decoder.decode(chunk, { stream: true }).split('\n');
+      const text = decoder.decode(chunk, { stream: true });
+      // A CRLF may fall on both sides of the end of a chunk.
+      const texts = (afterReturn ? text.replace(/^\n/, '') : text).split(/\r\n|[\r\n]/);
+      afterReturn = text.endsWith('\r');
       texts[0] = rest + texts[0];
       rest = texts.pop() ?? '';
       yield numbered(texts);

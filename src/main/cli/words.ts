@@ -10,7 +10,7 @@ export const counted = (count: number, noun: string): string =>
 export function relative(time: number): string {
   const seconds = Math.round((time - Date.now()) / 1000);
   if (seconds === 0) return 'now';
-  const span = formatDuration(Math.abs(seconds) * 1000);
+  const span = formatDuration(Math.abs(seconds) * 1000).replace(/(\d\d)\.\d/, '$1');
   return seconds < 0 ? `${span} ago` : `in ${span}`;
 }
 

@@ -1,6 +1,6 @@
 import { InvalidOptionError } from '../../../shared/errors.js';
 import type { MillOptions } from '../../mill/options.js';
-import { type Config, isUrl, withOnly } from '../config.js';
+import { type Config, isShared, isUrl, withOnly } from '../config.js';
 import type { ServerFlags, StoreFlags } from '../flags.js';
 import type { LogFlags } from './log.js';
 
@@ -25,6 +25,14 @@ function queuesIn(words: string[], { connections = {} }: MillOptions): string[] 
   return [...new Set(queues)];
 }
 
+/** Under a name, the other connections stay open: jobs may add to them, and schedules live on the default one. */
+function working(wanted: string | undefined, options: MillOptions): MillOptions {
+  const alone = withOnly(wanted, options);
+  if (wanted === undefined || isUrl(wanted) || !isShared(alone)) return alone;
+  const connection = isShared(options) ? options.connection : wanted;
+  return { ...options, connection, workOn: [wanted] };
+}
+
 /** The config's options with the flags laid over them. */
 export function workerOptions({ options, file }: Config, flags: WorkFlags): MillOptions {
   if (options.jobs === undefined) {
@@ -32,7 +40,7 @@ export function workerOptions({ options, file }: Config, flags: WorkFlags): Mill
     throw new InvalidOptionError(`There are no jobs to work. ${way}, or pass --jobs with their folder.`);
   }
   return {
-    ...withOnly(flags.connection, options),
+    ...working(flags.connection, options),
     // A config that is shared with a process that only adds may say `false`, and this command says otherwise.
     work: flags.queue ? queuesIn(flags.queue, options) : options.work || true,
     threads: flags.threads ?? options.threads,

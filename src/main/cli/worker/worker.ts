@@ -16,7 +16,7 @@ type StopRequests = (listener: (count: number) => void) => void;
 function announce(mill: Mill, log: WorkerLog): void {
   const { settings, registry, connections, dispatcher } = coreOf(mill);
   const queues = settings.work instanceof Set ? [...settings.work] : undefined;
-  const stores = connections.map(({ driver }) => driver.traits.label);
+  const stores = connections.filter(({ worked }) => worked).map(({ driver }) => driver.traits.label);
   const jobs = registry.names.both;
   const threads = dispatcher.pool.total;
   log.write(
