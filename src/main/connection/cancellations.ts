@@ -1,6 +1,7 @@
 import { Stop } from '../../shared/lane/slots.js';
 import type { Attempt } from '../dispatch/attempt.js';
 import { toRecord } from '../dispatch/record.js';
+import { demand } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
 import type { Connection } from './connection.js';
@@ -35,6 +36,7 @@ export class Cancellations {
     errorFor: (job: StoredJob) => Error = cancellationOf,
   ): Promise<StoredJob[]> {
     const { connection } = this;
+    demand(connection.driver.traits, 'records', 'Cancelling a job');
     for (const id of ids) this.#underWay.set(id, ids);
     try {
       await this.#stopOwn(ids);

@@ -2,6 +2,7 @@ import { Alarm, now } from '../../shared/clock.js';
 import type { Payload } from '../../shared/codec/payload.js';
 import { JobCancelledError, ResultGoneError } from '../../shared/errors.js';
 import { decodeError } from '../../shared/failure.js';
+import { has, lackOf } from '../drivers/features.js';
 import { JobIndex } from '../drivers/job-index.js';
 import { isFinal, type JobIdentity, type StoredJob } from '../drivers/stored-job.js';
 import type { KeepAlive } from '../mill/keep-alive.js';
@@ -41,6 +42,9 @@ export class Results {
 
   /** With `mayBeOver`, the store is asked at once. */
   watch(waiter: Waiter, mayBeOver: boolean): void {
+    const { traits } = this.connection.driver;
+    if (!has(traits, 'records'))
+      return void waiter.finish(lackOf(traits, 'records', 'Waiting for a result'), '');
     if (this.#closedWith && this.connection.durable) return void waiter.finish(this.#closedWith, '');
     waiter.earlier = this.#waiters.get(waiter);
     this.#waiters.set(waiter, waiter);

@@ -2,6 +2,7 @@ import { now } from '../../shared/clock.js';
 import { toError } from '../../shared/failure.js';
 import { rerun, type Verdict } from '../dispatch/verdict.js';
 import type { Park, Refusal } from '../drivers/driver.js';
+import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
 import { announce } from './announce.js';
@@ -89,7 +90,8 @@ export class Settler {
     };
     const settle = async (isRepeat: boolean) => {
       const refusals = await connection.driver.settle(verdicts, parks);
-      return isRepeat && refusals.length > 0 ? this.#notStored(verdicts, refusals) : refusals;
+      const inDoubt = isRepeat && refusals.length > 0 && has(connection.driver.traits, 'records');
+      return inDoubt ? this.#notStored(verdicts, refusals) : refusals;
     };
     return persist(settle, goOn).catch((error) => {
       const message = `The outcomes of ${verdicts.length} jobs could not be stored, so they will run again.`;
