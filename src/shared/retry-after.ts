@@ -1,8 +1,8 @@
 import { RetryAfter } from './errors.js';
 import { codeOf } from './failure.js';
 
-/** How often one throttled call is repeated before its `RetryAfter` goes to the caller. */
-export const MAX_REPEATS = 100;
+/** How often `RetryAfter` puts off one job or throttled call. After that it is an error like any other. */
+export const MAX_DEFERRALS = 100;
 
 /** For a 429 that does not say how long. */
 const USUAL_WAIT = 1000;
@@ -14,7 +14,7 @@ const LONGEST_WAIT = 86_400_000;
 /** What is read of a `RetryAfter`, which may have crossed a thread. */
 export type Pause = Pick<RetryAfter, 'delay' | 'limit'>;
 
-export const asksForPause = (error: unknown): error is RetryAfter =>
+export const isRetryAfter = (error: unknown): error is RetryAfter =>
   codeOf(error) === 'RETRY_AFTER' && Number.isFinite((error as Pause).delay);
 
 /** Passes a value on, unless it is a response in which the server asks for a pause. Then it throws `RetryAfter`. */

@@ -1,17 +1,11 @@
 import { toMilliseconds } from '../../shared/duration.js';
-import type { RetryAfter } from '../../shared/errors.js';
 import { codeOf } from '../../shared/failure.js';
+import { isRetryAfter, MAX_DEFERRALS } from '../../shared/retry-after.js';
 import type { Policy } from './policy.js';
-
-/** After this many, a `RetryAfter` spends an attempt like any other error. */
-const MAX_DEFERRALS = 100;
 
 export type Decision =
   /** Run it again after `delay`, at no cost. */
   { kind: 'defer'; delay: number } | { kind: 'retry'; delay: number } | { kind: 'give up' };
-
-export const isRetryAfter = (error: Error): error is RetryAfter =>
-  codeOf(error) === 'RETRY_AFTER' && 'delay' in error && Number.isFinite(error.delay);
 
 /** What follows a failed attempt. `attempt` counts from 1, and `random` is from 0 up to 1. */
 export function decideRetry(

@@ -5,6 +5,7 @@ import { JobTimeoutError } from '../../shared/errors.js';
 import { isError, toError } from '../../shared/failure.js';
 import { Stop } from '../../shared/lane/slots.js';
 import type { LogLevel } from '../../shared/record.js';
+import { isRetryAfter } from '../../shared/retry-after.js';
 import { JobIndex } from '../drivers/job-index.js';
 import type { Events } from '../mill/events.js';
 import { nextRunTime } from '../pool/batching.js';
@@ -12,7 +13,7 @@ import type { Attempt } from './attempt.js';
 import type { LaneListener } from './lane.js';
 import { Lingering } from './lingering.js';
 import { entryOf, toRecord } from './record.js';
-import { type Decision, decideRetry, isRetryAfter } from './retry.js';
+import { type Decision, decideRetry } from './retry.js';
 import { completed, failed, handedBack, type Verdict } from './verdict.js';
 
 /** For monitoring and tracing. It is told of every attempt whose code began, so it must be quick. */

@@ -1,7 +1,7 @@
 import { now } from '../../shared/clock.js';
 import { MillClosedError } from '../../shared/errors.js';
 import { aCallLimit } from '../../shared/limit-use.js';
-import { asksForPause, heed, MAX_REPEATS, type Pause } from '../../shared/retry-after.js';
+import { heed, isRetryAfter, MAX_DEFERRALS, type Pause } from '../../shared/retry-after.js';
 import type { Connection } from '../connection/connection.js';
 import type { Permit } from '../dispatch/gate.js';
 import type { Core } from '../mill/core.js';
@@ -105,7 +105,7 @@ export class ThrottledCall implements Caller {
 
   #fail(permit: Permit, error: unknown): void {
     try {
-      if (!asksForPause(error) || this.#repeats++ === MAX_REPEATS) throw error;
+      if (!isRetryAfter(error) || this.#repeats++ === MAX_DEFERRALS) throw error;
       this.charges = this.throttle.pause(this.connection, this.charges, error);
       this.throttle.join(this.connection, this, true);
     } catch (final) {

@@ -1,6 +1,6 @@
 import { now, toEpoch } from '../../shared/clock.js';
+import { isRetryAfter } from '../../shared/retry-after.js';
 import type { Attempt } from '../dispatch/attempt.js';
-import { isRetryAfter } from '../dispatch/retry.js';
 import type { Observer } from '../dispatch/supervisor.js';
 import { type Buckets, Histogram, merge } from './histogram.js';
 

@@ -1,8 +1,8 @@
 import { createRequire } from 'node:module';
 import type * as OpenTelemetry from '@opentelemetry/api';
 import { Alarm, now, toEpoch } from '../../shared/clock.js';
+import { isRetryAfter } from '../../shared/retry-after.js';
 import type { Attempt } from '../dispatch/attempt.js';
-import { isRetryAfter } from '../dispatch/retry.js';
 import type { Observer } from '../dispatch/supervisor.js';
 import type { Core } from '../mill/core.js';
 

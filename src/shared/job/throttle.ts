@@ -1,7 +1,7 @@
 import { aFunction } from '../checks.js';
 import { now } from '../clock.js';
 import { aCallLimit, type CallLimits } from '../limit-use.js';
-import { asksForPause, heed, MAX_REPEATS, type Pause } from '../retry-after.js';
+import { heed, isRetryAfter, MAX_DEFERRALS, type Pause } from '../retry-after.js';
 import type { Link } from './link.js';
 
 /**
@@ -41,7 +41,7 @@ async function throttle<Result>(
       try {
         return heed(await begin(link, ticket, call));
       } catch (error) {
-        if (!asksForPause(error) || repeats === MAX_REPEATS) throw error;
+        if (!isRetryAfter(error) || repeats === MAX_DEFERRALS) throw error;
         pause = { delay: error.delay, limit: error.limit };
       }
     }
