@@ -30,7 +30,7 @@ export function sharedStatePart(core: Core): Part<{ readonly store: Store }> {
   };
 }
 
-function callService(services: object, path: string[], args: unknown[]): unknown {
+export function callService(services: object, path: string[], args: unknown[]): unknown {
   let owner: unknown;
   let member: unknown = services;
   for (const [depth, key] of path.entries()) {

@@ -1,0 +1,97 @@
+import type { BatchOptions, CallOptions } from '../../shared/call-options.js';
+import { listOf } from '../../shared/checks.js';
+import { decode } from '../../shared/codec/decode.js';
+import type { JobRecord } from '../../shared/record.js';
+import { snapshot } from '../../shared/snapshot.js';
+import { createStore, type Store, type StoreCells } from '../../shared/store.js';
+import { MemoryCells } from '../drivers/memory/cells.js';
+import { aBatchCall, aCall } from '../mill/call-checks.js';
+import { callService } from '../mill/shared-state.js';
+import type { TestSettings } from './options.js';
+
+/** A job that the job under test added. */
+export interface AddedJob {
+  readonly name: string;
+  readonly data: unknown;
+  /** The options of the call, if it had any. */
+  readonly options?: CallOptions;
+}
+
+/** What a job under test has asked of the mill. */
+export interface Effects {
+  /** The jobs that it added, in order. The `onDone` job of a batch follows that batch. */
+  readonly added: AddedJob[];
+  /** The data of each `job.emit`. No rule is applied to it. */
+  readonly emitted: unknown[];
+  /** The store that it has as `job.store`. */
+  readonly store: Store;
+}
+
+const COMPLETED_CHILD: JobRecord = {
+  id: 'child',
+  name: 'child',
+  queue: 'default',
+  state: 'completed',
+  priority: 0,
+  key: undefined,
+  data: undefined,
+  result: undefined,
+  error: undefined,
+  progress: 100,
+  addedAt: 0,
+  dueAt: undefined,
+  finishedAt: 0,
+  attempts: [],
+  logs: [],
+};
+
+const aList = listOf((item) => item);
+
+/** Answers a job's calls in place of a mill. Limits allow everything at once. */
+export function standIn({ services = {}, children = [] }: TestSettings) {
+  const memory = new MemoryCells();
+  const cells: StoreCells = {
+    read: async (key) => (await memory.read([key])).values.get(key) ?? null,
+    swap: (change) => memory.swap([change]),
+  };
+  const effects: Effects = { added: [], emitted: [], store: createStore(cells) };
+
+  const note = (job: AddedJob) => {
+    const place = effects.added.push(job);
+    return { id: job.options?.id ?? `added-${place}` };
+  };
+
+  const calls: Record<string, (...args: never[]) => unknown> = {
+    add(name: string, data: unknown, options: CallOptions = {}) {
+      aCall(options, 'The options');
+      return note(addedJob(name, data, options));
+    },
+    addMany(name: string, items: unknown, { onDone, ...options }: BatchOptions) {
+      aBatchCall({ ...options, onDone }, 'The options');
+      const jobs = aList(items, 'The items of addMany').map((data) => addedJob(name, data, options));
+      const followUp = onDone && addedJob(String(onDone.job), onDone.data, onDone.options);
+      const ids = jobs.map(note);
+      if (followUp) note(followUp);
+      return ids;
+    },
+    children: () => ({
+      jobs: children.map((child, index) => ({ ...COMPLETED_CHILD, id: `child-${index + 1}`, ...child })),
+    }),
+    emit(data: unknown) {
+      effects.emitted.push(data);
+      return { handles: [], errors: [] };
+    },
+    service: (path: string[], args: unknown[]) => callService(services, path, args),
+    readCell: cells.read,
+    swapCell: cells.swap,
+    takePermit() {},
+    startPermit() {},
+    releasePermit() {},
+  };
+  return { effects, calls };
+}
+
+function addedJob(name: string, given: unknown, options: CallOptions = {}): AddedJob {
+  const data = decode(snapshot(given, 'data', name, false), true);
+  return Object.keys(options).length > 0 ? { name, data, options } : { name, data };
+}

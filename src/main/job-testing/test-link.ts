@@ -1,0 +1,92 @@
+import { decode } from '../../shared/codec/decode.js';
+import { encode } from '../../shared/codec/encode.js';
+import type { Definition } from '../../shared/definition.js';
+import { JobCancelledError, UnsupportedError } from '../../shared/errors.js';
+import { Link } from '../../shared/job/link.js';
+import type { LogEntry, LogLevel } from '../../shared/record.js';
+import { explain } from '../../shared/snapshot.js';
+import type { TestSettings } from './options.js';
+import { type Effects, standIn } from './stand-in.js';
+
+/** What a job under test has done so far. */
+export interface JobTrace extends Effects {
+  /** Each percentage that it reported. */
+  readonly progress: number[];
+  /** Its calls of `job.log` and the like, without their times. */
+  readonly logs: Omit<LogEntry, 'time'>[];
+}
+
+/** Links a job to the test that runs it. */
+export class TestLink extends Link {
+  readonly id: string;
+  readonly name: string;
+  readonly queue: string;
+  readonly attempt: number;
+  readonly nodeId = 'test';
+  readonly scheduledFor: number | undefined;
+  readonly trace: JobTrace;
+  readonly #calls: ReturnType<typeof standIn>['calls'];
+  #stopReason: Error | undefined;
+
+  constructor(
+    private readonly definition: Definition,
+    readonly settings: TestSettings,
+  ) {
+    super();
+    this.id = settings.id ?? 'test';
+    this.name = definition.name;
+    this.queue = definition.queue ?? 'default';
+    this.attempt = settings.attempt ?? 1;
+    this.scheduledFor = settings.scheduledFor;
+    const { calls, effects } = standIn(settings);
+    this.#calls = calls;
+    this.trace = { ...effects, progress: [], logs: [] };
+  }
+
+  /** Passes the test's abort on to `job.signal`, until the function that it returns is called. */
+  listen(): () => void {
+    const notice = () => this.isRunning();
+    this.settings.signal?.addEventListener('abort', notice);
+    return () => this.settings.signal?.removeEventListener('abort', notice);
+  }
+
+  stopReason(): Error | undefined {
+    const { signal } = this.settings;
+    if (signal?.aborted) {
+      this.#stopReason ??= new JobCancelledError(`Job "${this.name}" was cancelled.`, {
+        cause: signal.reason,
+      });
+    }
+    return this.#stopReason;
+  }
+
+  progress(percent: number): void {
+    this.trace.progress.push(percent);
+    this.settings.onProgress?.(percent);
+  }
+
+  log(level: LogLevel, values: string): void {
+    this.trace.logs.push({ level, values: decode(values) as unknown[] });
+  }
+
+  async call<Answer>(method: string, ...args: unknown[]): Promise<Answer> {
+    const call = this.#calls[method];
+    if (!call) {
+      throw new UnsupportedError(
+        `Job "${this.name}" uses a buffer, and testJob has none. Run it on a mill with connection: 'sync'.`,
+      );
+    }
+    const answer = await call(...this.#across(args as never[], 'arguments', `called ${method} with a value`));
+    return this.#across(answer, 'result', 'got a result from a service') as Answer;
+  }
+
+  /** What could not pass between a thread and the mill must fail in the test too. */
+  #across<Value>(value: Value, root: string, what: string): Value {
+    if (this.definition.runIn === 'main') return value;
+    try {
+      return decode(encode(value), true) as Value;
+    } catch (error) {
+      throw explain(error, root, `Job "${this.name}" ${what}`);
+    }
+  }
+}
