@@ -2,7 +2,7 @@ import { getEventListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createMill } from 'threadmill';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { failureOf, gate, JOBS, mainJob, nextEvent, openMill } from '../support/mill.ts';
+import { failureOf, gate, JOBS, mainJob, nextEvent, openMill, runNode } from '../support/mill.ts';
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 const echo = mainJob('echo', (data) => data);
@@ -12,6 +12,17 @@ test('one job does not wait for a flood in another queue', async () => {
   const cells = new Int32Array(new SharedArrayBuffer(4));
   await mill.addMany('order', new Array(50_000).fill({ cells }), { queue: 'flood' });
   expect(await mill.run('order', { cells }, { queue: 'quiet' })).toBeLessThan(5000);
+});
+
+test.each([
+  ['has never run', 'order', (cells) => [{ cells }, {}]],
+  ['moves its data', 'echo', () => [new Uint8Array(8), { transfer: true }]],
+])('a job that %s does not wait for a flood of shorter jobs', async (_, name, callOf) => {
+  const mill = await openMill({ jobs: JOBS, threads: 1 });
+  const [first] = await mill.addMany('sleep', new Array(400).fill(5), { queue: 'flood' });
+  await first.result();
+  await mill.run(name, ...callOf(new Int32Array(new SharedArrayBuffer(4))));
+  expect((await mill.stats()).queues.flood.completed).toBeLessThan(100);
 });
 
 test('jobs on the main thread do not wait for busy threads', async () => {
@@ -181,6 +192,30 @@ test('map reads only so far ahead, and a break cancels the rest and closes the s
   await mill.idle();
   expect(read).toBeLessThan(200);
   expect(await mill.stats()).toMatchObject({ completed: 1, waiting: 0, running: 0 });
+});
+
+test('a signal ends a map that waits for room or for its source', async () => {
+  const mill = await openMill({ jobs: echo, queues: { default: { maxSize: 1 } } });
+  await mill.pause();
+  const silent = { [Symbol.asyncIterator]: () => ({ next: () => gate().opened }) };
+  const controller = new AbortController();
+  const firsts = [range(3), silent].map((items) =>
+    failureOf(mill.map(echo, items, { signal: controller.signal }).next()),
+  );
+  await mill.stats();
+  controller.abort();
+  expect((await Promise.all(firsts)).map(({ code }) => code)).toEqual(['JOB_CANCELLED', 'JOB_CANCELLED']);
+  expect((await mill.stats()).waiting).toBe(0);
+});
+
+test('a main-thread job that nothing can settle gives up its place once that is certain', async () => {
+  const program = `import { createMill } from 'threadmill';
+    const mill = await createMill({ queues: { default: { concurrency: 1 } } });
+    const task = mill.register({ name: 'a', runIn: 'main', run: (hang) => hang && new Promise(() => {}) });
+    await task.run(true, { timeout: 10 }).catch(() => {});
+    setInterval(gc, 10).unref();
+    console.log(await task.run(false));`;
+  expect((await runNode('--expose-gc', '--input-type=module', '--eval', program)).stdout).toBe('false\n');
 });
 
 test('map throws at the first failure in input order, after the results before it', async () => {

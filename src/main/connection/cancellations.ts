@@ -53,7 +53,7 @@ export class Cancellations {
       return cancelled;
     } finally {
       // A claim that the store answered before the cancellation may not have been read yet.
-      void this.core.dispatcher.feeds.claimsAnswered().then(() => {
+      void this.core.dispatcher.claims.answered().then(() => {
         for (const id of ids) if (this.#underWay.get(id) === ids) this.#underWay.delete(id);
       });
     }

@@ -3,7 +3,7 @@ import { sizeOf } from '../../shared/codec/payload.js';
 import { Stop } from '../../shared/lane/slots.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Registry } from '../mill/registry.js';
-import { costOf, UNKNOWN_RUN_TIME } from '../pool/batching.js';
+import { costOf, SHORTEST, UNKNOWN_RUN_TIME } from '../pool/batching.js';
 import type { Pool } from '../pool/pool.js';
 import { Attempt } from './attempt.js';
 import { type Feed, MAX_CLAIM } from './feed.js';
@@ -15,6 +15,8 @@ const NO_CAPS: ReadonlyMap<string, number> = new Map();
 
 /** Keeps feeds supplied from their stores: enough to fill the lanes, and no more than they will soon start. */
 export class Claims {
+  readonly #underWay = new Map<Feed, Promise<void>>();
+
   constructor(
     private readonly registry: Registry,
     private readonly pool: Pool,
@@ -22,6 +24,11 @@ export class Claims {
     private readonly supervisor: Supervisor,
     private readonly suspects: Suspects,
   ) {}
+
+  /** Resolves when the claims that are under way have been taken in. */
+  answered(): Promise<unknown> {
+    return Promise.all(this.#underWay.values());
+  }
 
   /** Shares the lanes' room among feeds. Those that come first have waited longest for their turn. */
   refill(feeds: readonly Feed[], time: number): void {
@@ -40,7 +47,14 @@ export class Claims {
         : Math.min(Math.ceil((room * Math.max(left[lanes], 0)) / rivals), feed.vacancies);
       if (room > 0 && (lanes === 'threads' || MainLane.shares({ feed }))) left[lanes] -= share / room;
       rivals--;
-      if (!feed.pending && !resting) this.#topUp(feed, share, time);
+      // Its jobs are too long for the room that rivals can use. With one in hand, it can reserve a thread.
+      const outsized =
+        room === 0 &&
+        hungry.length > 1 &&
+        lanes === 'threads' &&
+        feed.vacancies > 0 &&
+        this.pool.room(SHORTEST) > 0;
+      if (!feed.pending && !resting) this.#topUp(feed, Math.max(share, outsized ? 1 : 0), time);
     }
   }
 
@@ -61,7 +75,7 @@ export class Claims {
     const blind =
       feed.lanes === 'both' && feed.size === 0 && feed.vacancies > 0 && this.registry.hasBothKinds;
     if (feed.outranked || blind) count = Math.max(count, 1);
-    if (count > 0) feed.claiming = this.#claim(feed, Math.min(count, feed.ration));
+    if (count > 0) this.#underWay.set(feed, this.#claim(feed, Math.min(count, feed.ration)));
   }
 
   async #claim(feed: Feed, count: number): Promise<void> {
@@ -89,6 +103,7 @@ export class Claims {
       connection.failed(error);
     }
     feed.pending = undefined;
+    this.#underWay.delete(feed);
     this.supervisor.wake();
   }
 

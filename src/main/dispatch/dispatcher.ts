@@ -25,10 +25,14 @@ export class Dispatcher {
   readonly pool: Pool;
   readonly feeds: Feeds;
   readonly #mainLane: MainLane;
-  readonly #claims: Claims;
+  readonly claims: Claims;
   readonly #pump = new Pump(() => this.#dispatch());
   readonly #holds = new Alarm(() => this.wake());
-  #turns = 0;
+  /**
+   * A job was refused a thread in this round, so those after it in turn get none. Short jobs could otherwise
+   * keep every lane too full for a long one.
+   */
+  #threadsReserved = false;
 
   constructor(
     settings: Settings,
@@ -42,7 +46,7 @@ export class Dispatcher {
     this.pool = new Pool(settings.threads, { ...settings, nodeId: calls.nodeId, endpoint }, this.supervisor);
     this.feeds = new Feeds(settings, registry);
     this.#mainLane = new MainLane(this.supervisor, calls);
-    this.#claims = new Claims(registry, this.pool, this.#mainLane, this.supervisor, this.suspects);
+    this.claims = new Claims(registry, this.pool, this.#mainLane, this.supervisor, this.suspects);
   }
 
   wake(): void {
@@ -87,15 +91,19 @@ export class Dispatcher {
     this.suspects.advance();
     const time = now();
     const feeds = this.feeds.inTurn();
-    this.#claims.refill(feeds, time);
+    this.claims.refill(feeds, time);
     // One job from each feed in turn, until none can start another.
-    const turns = this.#turns;
+    const { turns } = this.feeds;
     let open = feeds;
-    while (open.length > 1) open = open.filter((feed) => this.#startNext(feed, time));
+    while (open.length > 1) {
+      open = open.filter((feed) => this.#startNext(feed, time));
+      this.#threadsReserved = false;
+    }
     for (const feed of open) while (this.#startNext(feed, time));
+    this.#threadsReserved = false;
     this.pool.knock(time);
     // A feed may have left some of its share of the room unused.
-    if (this.#turns !== turns) this.#claims.refill(feeds, time);
+    if (this.feeds.turns !== turns) this.claims.refill(feeds, time);
     for (const feed of feeds) if (feed.heldUntil > time) this.#holds.ringBy(feed.heldUntil);
   }
 
@@ -111,20 +119,24 @@ export class Dispatcher {
     const { job, handler } = attempt;
     if (feed.vacancies <= 0 || job.priority < feed.ceiling) return false;
     if (!feed.connection.works(feed.queue)) return false;
+    const inThread = feed.runsInThread(handler);
+    if (inThread && this.#threadsReserved) return false;
     if (attempt.needsPermit) {
-      const room = Math.min(this.#claims.roomFor(feed, { handler, size: sizeOf(job.data) }), feed.vacancies);
-      if (room > 0 && !feed.pending && feed.heldUntil <= time) void seekPermits(feed, room, this.supervisor);
+      if (feed.pending || feed.heldUntil > time) return false;
+      const room = Math.min(this.claims.roomFor(feed, { handler, size: sizeOf(job.data) }), feed.vacancies);
+      if (room > 0) void seekPermits(feed, room, this.supervisor);
+      else this.#threadsReserved ||= inThread;
       return false;
     }
 
-    const inThread = feed.runsInThread(handler);
     if (inThread) {
       attempt.cost = costOf(handler.runTime, sizeOf(job.data));
-      if (!this.pool.offer(attempt, this.#flagsOf(attempt))) return false;
+      this.#threadsReserved = !this.pool.offer(attempt, this.#flagsOf(attempt));
+      if (this.#threadsReserved) return false;
     } else if ((this.#mainLane.room <= 0 && MainLane.shares(attempt)) || this.#pump.mustYield()) return false;
     feed.shift();
     feed.active++;
-    feed.turn = ++this.#turns;
+    feed.turn = ++this.feeds.turns;
     attempt.phase = 'handed';
     if (!inThread) this.#mainLane.run(attempt);
     return true;

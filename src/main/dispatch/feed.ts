@@ -20,8 +20,6 @@ const inOrder = (a: Attempt, b: Attempt): number =>
 export class Feed {
   /** What the feed is waiting for. It does one thing at a time, which keeps the jobs of a group in order. */
   pending: 'claim' | 'permits' | 'holds' | undefined = undefined;
-  /** Its latest claim. */
-  claiming: Promise<void> | undefined = undefined;
   /** No waiting job in the store has a higher priority, as far as is known. `-Infinity` if none is waiting. */
   ceiling = -Infinity;
   /** The highest priority hinted at since the last claim began. */

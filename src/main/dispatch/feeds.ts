@@ -13,6 +13,8 @@ const isAtRest = (feed: Feed): boolean =>
 export class Feeds {
   readonly #byConnection = new Map<Connection, Map<string, Feed[]>>();
   #all: Feed[] = [];
+  /** How many jobs the feeds have started. A feed's `turn` is this count at its last start. */
+  turns = 0;
 
   constructor(
     private readonly settings: Settings,
@@ -36,6 +38,8 @@ export class Feeds {
     const ordered = connection.inline || settings.concurrency !== undefined || settings.rate !== undefined;
     const kinds = ordered ? (['both'] as const) : (['threads', 'main'] as const);
     const feeds = kinds.map((lanes) => new Feed(connection, queue, lanes, settings, this.settings.defaults));
+    // Or a stream of new queues would keep going ahead of those that wait.
+    for (const feed of feeds) feed.turn = this.turns - 1;
     this.#all.push(...feeds);
     return feeds;
   }
@@ -50,11 +54,6 @@ export class Feeds {
   /** Whether this process has jobs of the connection that are yet to get an outcome. */
   holdJobsOf(connection: Connection): boolean {
     return this.#all.some((feed) => feed.connection === connection && feed.undecided > 0);
-  }
-
-  /** Resolves when the claims that are under way have been taken in. */
-  claimsAnswered(): Promise<unknown> {
-    return Promise.all(this.#all.map((feed) => feed.claiming));
   }
 
   #forgetResting(): void {

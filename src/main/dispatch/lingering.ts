@@ -5,8 +5,18 @@ import type { Attempt } from './attempt.js';
 /** The least time that an attempt waits for the one before it, beyond that one's grace. */
 const PATIENCE = 3000;
 
+interface Entry {
+  readonly attempt: Attempt;
+  readonly warning: NodeJS.Timeout;
+  /** The attempts that stand aside for it, each with the timer at which it gives up. */
+  readonly next: Map<Attempt, NodeJS.Timeout>;
+}
+
+const after = (delay: number, then: () => void) => setTimeout(then, Math.min(delay, 2 ** 31 - 1)).unref();
+
 interface Owner {
   fail(attempt: Attempt, error: Error): void;
+  stray(error: Error): void;
   wake(): void;
 }
 
@@ -18,12 +28,21 @@ const identityOf = (job: StoredJob): string => (job.key ? `${job.name}\0${job.ke
  * within their grace. The next attempt of such a job stands aside until then, so the two never overlap.
  */
 export class Lingering {
-  readonly #jobs = new Map<string, { attempt: Attempt; next: Map<Attempt, NodeJS.Timeout> }>();
+  readonly #jobs = new Map<string, Entry>();
 
   constructor(private readonly owner: Owner) {}
 
   add(attempt: Attempt): void {
-    this.#jobs.set(identityOf(attempt.job), { attempt, next: new Map() });
+    const { job, policy } = attempt;
+    const warn = () => {
+      const kept = `It keeps its place in queue "${job.queue}" until it returns: let it follow job.signal.`;
+      this.owner.stray(new Error(`Job "${job.name}" (${job.id}) was told to stop, and has not. ${kept}`));
+    };
+    this.#jobs.set(identityOf(job), {
+      attempt,
+      warning: after(policy.grace + PATIENCE, warn),
+      next: new Map(),
+    });
   }
 
   remove(attempt: Attempt): void {
@@ -31,6 +50,7 @@ export class Lingering {
     const entry = this.#jobs.get(identity);
     if (entry?.attempt !== attempt) return;
     this.#jobs.delete(identity);
+    clearTimeout(entry.warning);
     for (const [next, timer] of entry.next) {
       clearTimeout(timer);
       if (next.phase === 'waiting') next.feed.merge([next]);
@@ -50,7 +70,7 @@ export class Lingering {
     };
     const patience = Math.max(next.policy.timeout, PATIENCE) + entry.attempt.policy.grace;
     next.releasePermit();
-    entry.next.set(next, setTimeout(giveUp, Math.min(patience, 2 ** 31 - 1)).unref());
+    entry.next.set(next, after(patience, giveUp));
     return true;
   }
 }

@@ -13,11 +13,16 @@ import type { Lane, LaneListener } from './lane.js';
 /** How many jobs run at once on the main thread, over all queues that set no `concurrency` of their own. */
 const SHARED_PLACES = 100;
 
+/** A stopped job whose promise has been collected can never return, so its place is free after all. */
+const NEVER_SETTLING = new FinalizationRegistry<() => void>((forget) => forget());
+
 type Reporter = Pick<LaneListener, 'progressed' | 'logged'>;
 
 /** Links a job on the main thread to its attempt. Each is a lane of one job. */
 export class MainLink extends Link implements Lane {
   readonly attempt: number;
+  /** What the job returned, while that is pending, and how to end the attempt without it. */
+  pending: { result: Promise<unknown>; forget(): void } | undefined;
   #stopReason: Error | undefined;
 
   constructor(
@@ -73,6 +78,8 @@ export class MainLink extends Link implements Lane {
   stop(_: Attempt, reason: number): void {
     this.#stopReason = stopError(reason, this.name);
     this.isRunning();
+    if (this.pending) NEVER_SETTLING.register(this.pending.result, this.pending.forget);
+    this.pending = undefined;
   }
 
   async stackOf(): Promise<string[]> {
@@ -121,6 +128,7 @@ export class MainLane {
       const run = () => attempt.handler.runner.run(data, link, attempt.policy.validated === true);
       const result = this.calls.within(attempt, run);
       if (result instanceof Promise) {
+        link.pending = { result, forget: () => attempt.lane === link && this.#end(attempt, '') };
         result.then(
           (late) => this.#succeed(attempt, link, late),
           (error) => this.#end(attempt, toError(error)),

@@ -90,12 +90,12 @@ export class Closing {
 
   /** Waits for the running jobs, then hands back those that ran out of time. Resolves to their number. */
   async #finishRunning(connection: Connection): Promise<number> {
-    const { feeds, suspects } = this.core.dispatcher;
+    const { claims, feeds, suspects } = this.core.dispatcher;
     let late = false;
     const passed = this.#durable.passed.then(() => {
       late = true;
     });
-    await Promise.race([feeds.claimsAnswered(), passed]);
+    await Promise.race([claims.answered(), passed]);
     suspects.postpone(Infinity);
     while (!late && feeds.holdJobsOf(connection)) await Promise.race([connection.nextProgress(), passed]);
     // A `failed` hook begins once its verdict is stored, and is to be waited for too.

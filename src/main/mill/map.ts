@@ -65,14 +65,20 @@ class Mapping {
   constructor(
     private readonly core: Core,
     private readonly plan: Plan,
+    private readonly signal: AbortSignal | undefined,
   ) {
     this.#window = Math.max(FIRST_WINDOW, 2 * core.settings.threads);
   }
 
   async *results(source: Iterator<unknown> | AsyncIterator<unknown>): AsyncGenerator<unknown> {
-    void this.#read(source);
+    const { signal } = this;
+    // The consumer may be away, so the jobs are cancelled here and not when it next asks.
+    const abort = () => void this.#stop();
+    if (!signal?.aborted) void this.#read(source);
+    signal?.addEventListener('abort', abort);
     try {
       for (;;) {
+        if (signal?.aborted) throw new JobCancelledError('The map was cancelled.', { cause: signal.reason });
         const item = this.#items[this.#next];
         if (item?.outcome) {
           if (item.outcome.error) throw item.outcome.error;
@@ -84,14 +90,19 @@ class Mapping {
         } else await this.#news.next();
       }
     } finally {
-      this.over = true;
-      this.#room.open();
-      await this.cancel(this.#items.slice(this.#next));
+      signal?.removeEventListener('abort', abort);
+      await this.#stop();
     }
   }
 
+  #stop(): Promise<void> {
+    this.over = true;
+    this.#room.open();
+    this.#news.open();
+    return this.cancel(this.#items.slice(this.#next));
+  }
+
   async #read(source: Iterator<unknown> | AsyncIterator<unknown>): Promise<void> {
-    const { signal } = this.plan.call;
     try {
       while (!this.over) {
         if (!this.#hasRoom(1)) {
@@ -102,7 +113,6 @@ class Mapping {
         const step = 'then' in reading ? await reading : reading;
         if (step.done) return this.#ended({});
         const data = step.value instanceof Promise ? await step.value : step.value;
-        if (signal?.aborted) throw new JobCancelledError('The map was cancelled.', { cause: signal.reason });
         if (!this.over) this.#submit(data);
       }
     } catch (error) {
@@ -170,8 +180,8 @@ export function map(
   options: unknown = {},
 ): AsyncGenerator<unknown> {
   core.assertOpen();
-  const plan = core.admission.plan(job, aMapCall(options, 'The options of map'), AWAITED);
-  return new Mapping(core, plan).results(iteratorOf(items));
+  const { signal, ...call } = aMapCall(options, 'The options of map');
+  return new Mapping(core, core.admission.plan(job, call, AWAITED), signal).results(iteratorOf(items));
 }
 
 function iteratorOf(items: unknown): Iterator<unknown> | AsyncIterator<unknown> {

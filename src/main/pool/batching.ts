@@ -11,8 +11,11 @@ const LONG_JOB = 30;
 /** A job that has never run counts as long. */
 export const UNKNOWN_RUN_TIME = LONG_JOB;
 
+/** What even an empty job costs. */
+export const SHORTEST = 0.001;
+
 /** What a job is expected to cost its thread: its run time so far, and reading its data. */
-export const costOf = (runTime: number, size: number): number => runTime + 0.001 + size / 500_000;
+export const costOf = (runTime: number, size: number): number => runTime + SHORTEST + size / 500_000;
 
 /** A moving average. One long run among short ones is soon forgotten. */
 export function nextRunTime(average: number, sample: number): number {

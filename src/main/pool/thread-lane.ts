@@ -177,12 +177,16 @@ export class ThreadLane implements Lane, ThreadListener {
       );
       this.#end();
     }
-    if (status === Status.Running && (this.depth === 1 || this.state === 'stalled')) return Infinity;
+    // Once a start has been reported, the job's deadline takes over. It may have started just now.
+    const watched = status === Status.Running && this.#attempts[this.#head % SLOTS]?.phase !== 'handed';
+    if (watched && (this.depth === 1 || this.state === 'stalled')) return Infinity;
     return this.state === 'stalled' ? 10 * BATCH_TIME : BATCH_TIME / 2;
   }
 
   stop(attempt: Attempt, reason: number): void {
     if (this.#attempts[attempt.position % SLOTS] !== attempt) return;
+    // The job after it may be the one that is stopping now.
+    if (this.thread.slots.status(attempt.position) >= Status.Returned) return;
     if (this.state === 'open') this.state = 'stalled';
     this.recall(() => true);
     this.thread.slots.setStop(attempt.position, reason);
