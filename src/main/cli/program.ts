@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { Command, Option } from 'commander';
+import { Command, Option } from './commander.js';
 import { duration, number, wholeNumber } from './flags.js';
 import { inertLines } from './inert.js';
 

@@ -1,4 +1,4 @@
-import { CommanderError } from 'commander';
+import { CommanderError } from './commander.js';
 import { createProgram } from './program.js';
 
 const MISUSE = 2;
