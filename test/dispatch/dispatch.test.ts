@@ -246,6 +246,15 @@ test('close works off the backlog and what it adds, and rejects what is delayed 
   expect([closed, mill.logged.length]).toEqual([['closed'], 1]);
 });
 
+test('close ends a map that waits for room in a paused queue', async () => {
+  const mill = await openMill({ jobs: echo, queues: { default: { maxSize: 1 } } });
+  await mill.pause();
+  const first = failureOf(mill.map(echo, range(3)).next());
+  await mill.stats();
+  expect(await mill.close()).toEqual({ unfinished: 1 });
+  expect((await first).code).toBe('MILL_CLOSED');
+});
+
 test('close with a timeout stops a job that would never end', async () => {
   const mill = await openMill({ jobs: JOBS, threads: 1 });
   const started = nextEvent(mill, 'started');

@@ -37,7 +37,7 @@ export class Intake {
   }
 
   get busy(): boolean {
-    return this.#serial.busy || this.#backpressure.hasWaiting;
+    return this.#serial.busy;
   }
 
   submit(call: Call, tx?: unknown): void {

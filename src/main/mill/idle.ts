@@ -45,6 +45,7 @@ async function waitedFor(connection: Connection, core: Core, counts: Counts): Pr
 }
 
 async function hasWork(connection: Connection, counts: Counts) {
+  connection.intake.roomMade();
   await connection.synced();
   for (const [queue, jobs] of await patiently(() => connection.driver.records.count())) {
     const pending = counts(connection, queue) ? jobs.waiting + jobs.retrying : 0;
