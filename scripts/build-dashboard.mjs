@@ -13,7 +13,7 @@ await build({
   bundle: true,
   minify: true,
   format: 'esm',
-  target: ['chrome123', 'firefox121', 'safari17.5'],
+  target: ['chrome123', 'firefox124', 'safari17.5'],
   loader: { '.html': 'copy' },
   footer: { js: ['preact', 'uplot'].map(noticeOf).join('\n'), css: noticeOf('uplot') },
   logLevel: 'error',

@@ -44,8 +44,13 @@ function Search({ text = '' }: { text?: string }) {
       aria-label="Search"
       placeholder="Search ids, data and errors, then Enter"
       value={draft}
-      onInput={({ currentTarget }) => setDraft(currentTarget.value)}
-      onChange={({ currentTarget }) => go(linkWith('search', currentTarget.value.trim()))}
+      onInput={({ currentTarget: { value } }) => {
+        setDraft(value);
+        if (!value) go(linkWith('search', ''));
+      }}
+      onKeyDown={({ key, currentTarget }) =>
+        key === 'Enter' && go(linkWith('search', currentTarget.value.trim()))
+      }
     />
   );
 }

@@ -18,7 +18,7 @@ function linkToCause({ kind, queue }: Alert): string {
 
 const Firing = ({ alert }: { alert: Alert }) => (
   <Warning>
-    <p>{clip(alert.message, 400)}</p>
+    <p aria-live="off">{clip(alert.message, 400)}</p>
     <span class="muted" aria-live="off">
       began <Moment time={alert.since} />
     </span>

@@ -10,6 +10,7 @@ export interface Plan {
 }
 
 const HEIGHT = 164;
+const TICKS = [5, 10, 15, 30, 60, 120, 300, 600].map((seconds) => seconds * 1000);
 const SHORTEST_SPAN = 30_000;
 /** The server samples at least every five seconds. A longer silence is an outage, and no line is drawn across it. */
 const GAP = 15_000;
@@ -41,7 +42,14 @@ export function createPlot(parent: HTMLElement, plan: Plan, onPoint: (index: num
       y: { range: (_, __, max) => [0, Math.max(max * 1.15, 4)] },
     },
     axes: [
-      { ...axis, size: 26, space: 80, grid: { show: false }, values: (_, times) => times.map(clock) },
+      {
+        ...axis,
+        size: 26,
+        space: 70,
+        incrs: TICKS,
+        grid: { show: false },
+        values: (_, times) => times.map(clock),
+      },
       {
         ...axis,
         size: 56,

@@ -1,0 +1,67 @@
+import { expect } from 'vitest';
+import { z } from 'zod';
+import { mainJob } from '../support/mill.js';
+import { dashboard, follow, press, rowsOf, rowWith, soon, test, textOf } from './browser.js';
+
+test('the form shows each error at its field, and keeps what was typed', async () => {
+  const { mill, open } = await dashboard({
+    jobs: mainJob('mail', () => {}, { input: z.object({ to: z.string() }) }),
+  });
+  const page = await open('add');
+  await follow(page, 'After a delay');
+  async function refuses(label, text, message) {
+    const field = page.getByLabel(label, { exact: true });
+    await field.fill(text);
+    await press(page, 'Add job');
+    await textOf(page.locator('.field', { has: field }).locator('.problem')).toMatch(message);
+  }
+  await page.getByLabel('Delay').fill('1h');
+  await refuses('Job', 'mial', /"mail"/);
+  await page.getByLabel('Job').fill('mail');
+  await refuses('Data', '{ to: 1 }', /not JSON/);
+  await refuses('Data', '{ "to": 12345678901234567890 }', /too large/);
+  await refuses('Data', '{ "to": 1 }', /expected string/);
+  await page.getByLabel('Data').fill('{ "to": "ada" }');
+  await refuses('Attempts', '0', /attempts/);
+  await page.getByLabel('Attempts').fill('');
+  await refuses('Delay', 'soon', /delay/);
+
+  await page.getByLabel('Delay').fill('1h');
+  await page.getByLabel('Priority').fill('5');
+  await press(page, 'Add job');
+  await textOf(page.locator('.page-head')).toContain('maildelayed');
+  expect((await mill.list()).jobs).toMatchObject([{ name: 'mail', data: { to: 'ada' }, priority: 5 }]);
+});
+
+test("a time in the form is in the viewer's zone", async () => {
+  const { mill, open } = await dashboard();
+  const page = await open('add?when=at', { timezoneId: 'Asia/Tokyo' });
+  await page.getByLabel('Job').fill('echo');
+  await page.getByLabel('Time', { exact: true }).fill('2099-01-01T09:00');
+  await press(page, 'Add job');
+  await soon(async () => (await mill.list()).jobs[0]?.dueAt).toBeCloseTo(Date.UTC(2099, 0, 1), -2);
+});
+
+test('a schedule is added without replacing another, then run, paused and removed', async () => {
+  const { mill, open } = await dashboard();
+  await mill.schedule('echo', 1, { every: '1h' });
+  const page = await open('schedules');
+  await follow(page, 'New schedule');
+  await page.getByLabel('Job').fill('echo');
+  await page.getByLabel('Cron').fill('0 9 1 1 *');
+  await page.getByLabel('Time zone').fill('Asia/Tokyo');
+  await press(page, 'Add schedule');
+  await textOf(page.locator('.problem')).toContain('There is a schedule "echo" already');
+  await page.getByLabel('Id').fill('new year');
+  await press(page, 'Add schedule');
+
+  const row = rowWith(page, 'new year');
+  await textOf(row).toMatch(/0 9 1 1 \*Asia\/Tokyoin \d/);
+  await press(row, 'Run now');
+  await soon(async () => (await mill.stats()).completed).toBe(1);
+  await press(row, 'Pause');
+  await textOf(row.locator('.badge')).toBe('paused');
+  await press(row, 'Remove');
+  await press(page.getByRole('dialog'), 'Remove');
+  await textOf(rowsOf(page)).toMatch(/^echo.*every 1h.*$/);
+});
