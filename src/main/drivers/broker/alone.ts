@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../../../shared/clock.js';
 import { StoreError } from '../../../shared/errors.js';
 import { RESERVED_QUEUES } from '../../../shared/job-options.js';
@@ -25,9 +24,6 @@ import { WithState } from './with-state.js';
 
 /** A job that has lost this many leases is one that the mill starts by itself, as a suspect. */
 const SUSPECT_AFTER = 2;
-
-/** After a request that was not full, outcomes gather for this long, since each request is paid for. */
-const LINGER = 50;
 
 /** How long after its delivery has ended a job that was never settled is forgotten. */
 const FORGET_AFTER = 600_000;
@@ -126,8 +122,7 @@ export class Alone implements Driver {
       if (delivery) exits.push(this.#exitFor(settlement, delivery));
       else refusals.push({ id: settlement.job.id, reason: 'lost' });
     }
-    await this.#post.exits.take(exits);
-    if (exits.length < this.broker.batch && this.#leases.size > exits.length) await sleep(LINGER);
+    await this.#post.end(exits);
     for (const { delivery } of exits) {
       if (this.#leases.get(delivery.letter.id) === delivery) this.#leases.delete(delivery.letter.id);
     }

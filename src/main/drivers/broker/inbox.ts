@@ -30,6 +30,8 @@ export class Inbox {
   /** How many messages the last claim went without, and how many the polls under way may bring. */
   #wanted = 0;
   #asked = 0;
+  /** When the last few messages were taken. */
+  #lately: number[] = [];
   readonly #alarm = new Alarm(() => this.#giveBack());
 
   constructor(private readonly route: Route) {}
@@ -52,7 +54,7 @@ export class Inbox {
     if (left.length === 0) this.#alarm.clear();
     // What is left is for lanes that are busy, and more of the same would only have to go back.
     this.#wanted = left.length > 0 ? 0 : count - taken.length;
-    this.#ask(Math.min(count, this.route.batch));
+    this.#ask(Math.min(Math.max(count, this.#pace(taken.length)), this.route.batch));
     return taken;
   }
 
@@ -60,6 +62,16 @@ export class Inbox {
   async empty(): Promise<void> {
     await Promise.all(this.#polls);
     this.#giveBack();
+  }
+
+  /** Notes a claim. Returns how many jobs were taken lately: as many again are worth asking for at once. */
+  #pace(taken: number): number {
+    const time = now();
+    this.#lately = this.#lately.filter((takenAt) => time - takenAt < HOLD / 2);
+    this.#lately = [...this.#lately, ...Array(Math.min(taken, this.route.batch)).fill(time)].slice(
+      -this.route.batch,
+    );
+    return this.#lately.length;
   }
 
   #ask(count: number): void {

@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { aName, check, isObject } from '../../../shared/checks.js';
-import { asText } from '../../../shared/codec/decode.js';
+import { aName, anObject, check, isObject, listOf } from '../../../shared/checks.js';
+import { asText, decode } from '../../../shared/codec/decode.js';
+import { TAG } from '../../../shared/codec/payload.js';
 import { decodeError, encodeError } from '../../../shared/failure.js';
+import { jobOptions } from '../../../shared/job-options.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
 
 /** A job as it travels in a message. */
@@ -77,13 +79,20 @@ export function headerOf(letter: Letter): Record<string, unknown> {
   return { threadmill: FORMAT, id, name, queue, ...Object.fromEntries(set) };
 }
 
-const aJsonObject = check('the JSON of an object', (value): value is string => {
-  try {
-    return isObject(JSON.parse(value as string));
-  } catch {
-    return false;
+/** Throws at what the mill would trip over later, with the job in hand. */
+function checkContents({ options, trail, error, data }: Letter): void {
+  const stored = anObject(JSON.parse(options || '{}'), 'Its "options"');
+  for (const [name, read] of Object.entries(jobOptions)) {
+    if (stored[name] !== undefined) read(stored[name], `Its "${name}"`);
   }
-});
+  const { attempts = [], logs = [] } = anObject(JSON.parse(trail || '{}'), 'Its "trail"');
+  const inAttempts = listOf(anObject)(attempts, 'Its attempts').map((each) => each.error);
+  const inLogs = listOf(anObject)(logs, 'Its logs').map((each) => each.values);
+  for (const text of [error, ...inAttempts, ...inLogs]) decode(aText(text, 'Each part of its history'));
+  if (data.includes(TAG)) decode(data);
+}
+
+const aText = check('text', (value) => typeof value === 'string');
 
 /** Anyone can write to a broker, so this throws unless the header is one that the mill can work with. */
 export function readHeader(
@@ -107,9 +116,7 @@ export function readHeader(
     id: aName(header.id ?? defaults.id ?? randomUUID(), 'Its "id"'),
     name: aName(header.name, 'Its "name"'),
   };
-  for (const field of ['options', 'error', 'trail'] as const) {
-    if (letter[field]) aJsonObject(letter[field], `Its "${field}"`);
-  }
+  checkContents(letter);
   return letter;
 }
 

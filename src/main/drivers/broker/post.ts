@@ -1,7 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { now } from '../../../shared/clock.js';
+import { Alarm, now } from '../../../shared/clock.js';
 import { StoreError } from '../../../shared/errors.js';
 import { toError } from '../../../shared/failure.js';
+import { patiently } from '../../connection/persist.js';
 import type { Claim, Worker } from '../driver.js';
 import type { NewJob } from '../stored-job.js';
 import type { Broker, Delivery } from './broker.js';
@@ -13,6 +14,9 @@ import { screen } from './screen.js';
 /** How often the broker is asked for queues that other processes have made. */
 const DISCOVER_EVERY = 30_000;
 
+/** How long an acknowledgement waits for others to share its request, since each request is paid for. */
+const LINGER = 500;
+
 /** The traffic with a broker, as a driver needs it with or without `state`. */
 export class Post {
   readonly exits: Exits;
@@ -22,6 +26,8 @@ export class Post {
   readonly #returns = new Set<Promise<void>>();
   /** The mill repeats a call that failed in part with the very same jobs. */
   readonly #sent = new WeakSet<NewJob>();
+  readonly #lingering: Exit[] = [];
+  readonly #alarm = new Alarm(() => this.#acknowledge(this.#lingering.splice(0)));
   #discoveredAt = -Infinity;
   #lease = 0;
 
@@ -46,6 +52,9 @@ export class Post {
   async close(): Promise<void> {
     this.#closing.abort();
     await Promise.all(Array.from(this.#inboxes.values(), (inbox) => inbox.empty()));
+    await Promise.all(this.#returns);
+    this.#alarm.clear();
+    this.#acknowledge(this.#lingering.splice(0));
     await Promise.all(this.#returns);
     await this.broker.close();
   }
@@ -90,9 +99,33 @@ export class Post {
     return taken;
   }
 
+  /** Ends deliveries. Those that only need acknowledging may be left to go with others. */
+  async end(exits: readonly Exit[]): Promise<void> {
+    const { batch, release } = this.broker;
+    // Where order counts, the next messages wait for this acknowledgement.
+    const mayLinger = ({ kind, delivery }: Exit) =>
+      kind === 'done' && batch > 1 && !release && delivery.heldUntil > now() + 4 * LINGER;
+    const later = new Set(exits.filter(mayLinger));
+    await this.exits.take(exits.filter((exit) => !later.has(exit)));
+    const lingering = this.#lingering;
+    for (const exit of later) lingering.push(exit);
+    const full = lingering.splice(0, lingering.length - (lingering.length % batch));
+    if (full.length > 0) this.#alarm.clear();
+    if (lingering.length > 0) this.#alarm.ringBy(now() + LINGER);
+    this.#acknowledge(full);
+  }
+
   /** Ends deliveries while nobody waits. If that fails, the broker delivers them again. */
   dispose(exits: readonly Exit[]): void {
-    const returning = this.exits.take(exits).catch((error) => this.failed(error));
+    this.#track(patiently(() => this.end(exits)));
+  }
+
+  #acknowledge(exits: readonly Exit[]): void {
+    if (exits.length > 0) this.#track(patiently(() => this.exits.take(exits)));
+  }
+
+  #track(ending: Promise<void>): void {
+    const returning = ending.catch((error) => this.failed(error));
     this.#returns.add(returning);
     void returning.then(() => this.#returns.delete(returning));
   }

@@ -38,7 +38,7 @@ export class FaktoryBroker implements Broker {
   #state: 'working' | 'quiet' | 'terminate' = 'working';
   #worker: Worker | undefined;
   #heart: NodeJS.Timeout | undefined;
-  #rung = false;
+  readonly #rings: Promise<unknown>[] = [];
 
   constructor(private readonly settings: Settings) {
     this.traits = {
@@ -66,7 +66,8 @@ export class FaktoryBroker implements Broker {
   async close(): Promise<void> {
     clearInterval(this.#heart);
     // An empty queue would stay in Faktory's pages.
-    if (this.#rung) await this.#producer.callNow(`QUEUE REMOVE ${this.#bell}`).catch(() => {});
+    if ((await Promise.all(this.#rings)).length > 0)
+      await this.#producer.callNow(`QUEUE REMOVE ${this.#bell}`).catch(() => {});
     this.#producer.close();
     this.#consumer.close();
   }
@@ -111,7 +112,7 @@ export class FaktoryBroker implements Broker {
       return until ? sleep(FETCH_WAIT, [], { signal: until }).catch(() => []) : [];
     if (!until && !(await this.#hasJobs(queue))) return [];
     // To hang up instead could leave a job reserved, for as long as it may run, for a worker that is gone.
-    const ring = () => void this.#ring();
+    const ring = () => this.#rings.push(this.#ring());
     until?.addEventListener('abort', ring);
     const text = await this.#consumer
       .callNow(`FETCH ${queue} ${this.#bell}`)
@@ -162,7 +163,6 @@ export class FaktoryBroker implements Broker {
 
   /** If this fails, the fetch ends by itself. */
   async #ring(): Promise<void> {
-    this.#rung = true;
     const unit = {
       jid: randomBytes(8).toString('hex'),
       jobtype: 'closing',
