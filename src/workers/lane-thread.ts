@@ -18,7 +18,8 @@ export default async function openLane(opening: Opening): Promise<string> {
   } catch (error) {
     return encodeError(toError(error));
   }
-  void lane.work();
+  // Without its loop the thread is of no use, and ending it fails the job that broke it.
+  lane.work().catch(() => process.exit(1));
   return '';
 }
 

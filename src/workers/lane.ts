@@ -90,11 +90,13 @@ export class Lane {
     this.#startedAt = 0;
     const runner = this.handlers.ready(index);
     if (runner) return this.#run(runner, link, data);
-    return this.handlers.prepare(index).then(
-      (prepared) =>
-        link.isRunning() ? this.#run(prepared, link, data) : this.#fail(link, link.stopReason()),
-      (error) => this.#fail(link, error),
-    );
+    return this.origin
+      .run(link, () => this.handlers.prepare(index))
+      .then(
+        (prepared) =>
+          link.isRunning() ? this.#run(prepared, link, data) : this.#fail(link, link.stopReason()),
+        (error) => this.#fail(link, error),
+      );
   }
 
   #run(runner: Runner, link: ThreadLink, payload: Payload): Promise<void> | undefined {

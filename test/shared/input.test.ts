@@ -79,6 +79,22 @@ test('a schema checks data at the call, and the job gets its output', async () =
   expect((await mill.list()).jobs).toHaveLength(2);
 });
 
+test('idle and close wait for data that an asynchronous schema is still checking', async () => {
+  const input = z.number().refine(() => new Promise((resolve) => setImmediate(resolve, true)));
+  const mill = await openMill({ jobs: mainJob('checked', (n) => n, { input }) });
+  mill.addMany('checked', [1]);
+  await mill.idle();
+  expect((await mill.stats()).completed).toBe(1);
+  const result = mill.run('checked', 2);
+  await mill.close();
+  expect(await result).toBe(2);
+});
+
+test('in memory, run refuses a queue that nothing works', async () => {
+  const mill = await openMill({ jobs: echo, work: ['other'] });
+  await expect(mill.run(echo)).rejects.toThrow('would never run');
+});
+
 test.each([
   [{ delay: Number.NaN }, /"delay".*NaN/],
   [{ delay: -1 }, /"delay".*-1/],

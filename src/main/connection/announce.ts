@@ -1,9 +1,7 @@
-import { decode } from '../../shared/codec/decode.js';
-import { holdsMovedBuffers } from '../../shared/codec/payload.js';
 import { toError } from '../../shared/failure.js';
 import { JobContext } from '../../shared/job/context.js';
 import { MainLink } from '../dispatch/main-lane.js';
-import { toRecord } from '../dispatch/record.js';
+import { dataOf, toRecord } from '../dispatch/record.js';
 import type { Verdict } from '../dispatch/verdict.js';
 import type { Core } from '../mill/core.js';
 
@@ -31,15 +29,14 @@ export function announce(verdict: Verdict, core: Core): boolean {
     );
   }
   if (attempt.handler.definition.failed)
-    core.hooks.track(callFailed(verdict, failure, core), attempt.policy.timeout);
+    core.errands.track(callFailed(verdict, failure, core), attempt.policy.timeout);
   return delivered;
 }
 
 async function callFailed({ job, attempt, attempts }: Verdict, error: Error, core: Core): Promise<void> {
   const link = new MainLink(attempt, core.calls, core.dispatcher.supervisor, attempts);
   try {
-    const data = holdsMovedBuffers(job.data) ? undefined : decode(job.data);
-    await attempt.handler.definition.failed?.(error, data, new JobContext(link));
+    await attempt.handler.definition.failed?.(error, dataOf(job), new JobContext(link));
     await link.owed;
   } catch (thrown) {
     core.events.report(toError(thrown));

@@ -101,15 +101,15 @@ export class Connection {
     await this.driver.close();
   }
 
+  /** Whether this process is one that works the queue. */
+  serves(queue: string): boolean {
+    const { work } = this.core.settings;
+    return this.worked && (work === true || (work !== false && work.has(queue)));
+  }
+
   /** Whether this process starts jobs of the queue now. */
   works(queue: string): boolean {
-    const { work } = this.core.settings;
-    return (
-      this.state === 'open' &&
-      this.worked &&
-      (work === true || (work !== false && work.has(queue))) &&
-      !this.pauses.has(queue)
-    );
+    return this.state === 'open' && this.serves(queue) && !this.pauses.has(queue);
   }
 
   /** Resolves when the store knows what has started and ended here. */

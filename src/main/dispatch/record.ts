@@ -28,8 +28,10 @@ export type Standing = Pick<StoredJob, 'state' | 'startedAt' | 'finishedAt' | 'r
   readonly trail: string | Trail;
 };
 
+export const dataOf = ({ data }: StoredJob): unknown => (holdsMovedBuffers(data) ? undefined : decode(data));
+
 /** A job as users see it. `standing` is for a job that has moved on since it was read. */
-export function toRecord(job: StoredJob, standing: Standing = job): JobRecord {
+export function toRecord(job: StoredJob, standing: Standing = job, data = dataOf(job)): JobRecord {
   const trail = typeof standing.trail === 'string' ? new Trail(standing.trail) : standing.trail;
   const state = STATE_OF[standing.state];
   const finishedAt = standing.finishedAt || undefined;
@@ -42,7 +44,7 @@ export function toRecord(job: StoredJob, standing: Standing = job): JobRecord {
     state,
     priority: job.priority,
     key: job.key || undefined,
-    data: holdsMovedBuffers(job.data) ? undefined : decode(job.data),
+    data,
     result: isSpent(standing.result) ? undefined : decode(standing.result),
     error: errorOf(standing.error),
     progress: trail.progress,

@@ -12,7 +12,7 @@ import { nextRunTime } from '../pool/batching.js';
 import type { Attempt } from './attempt.js';
 import type { LaneListener } from './lane.js';
 import { Lingering } from './lingering.js';
-import { entryOf, toRecord } from './record.js';
+import { dataOf, entryOf, toRecord } from './record.js';
 import { type Decision, decideRetry } from './retry.js';
 import { completed, failed, handedBack, type Verdict } from './verdict.js';
 
@@ -217,14 +217,12 @@ function timeoutOf({ job, policy }: Attempt, frames: string[]): Error {
   return error;
 }
 
-function runningRecord({ job, startedAt, trail }: Attempt) {
-  const { error } = job;
-  return toRecord(job, {
-    state: 'running',
-    startedAt: toEpoch(startedAt),
-    finishedAt: 0,
-    result: '',
-    error,
-    trail,
-  });
+/** A job may log and report thousands of times, and its data is decoded once for them all. */
+const shownData = new WeakMap<Attempt, unknown>();
+
+function runningRecord(attempt: Attempt) {
+  const { job, startedAt, trail } = attempt;
+  if (!shownData.has(attempt)) shownData.set(attempt, dataOf(job));
+  const standing = { startedAt: toEpoch(startedAt), finishedAt: 0, result: '', error: job.error, trail };
+  return toRecord(job, { ...standing, state: 'running' }, shownData.get(attempt));
 }

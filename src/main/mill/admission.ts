@@ -1,6 +1,7 @@
 import { aName, refuse } from '../../shared/checks.js';
 import { detach } from '../../shared/codec/encode.js';
 import { type Definition, definitionOf, type JobTarget, nameOf } from '../../shared/definition.js';
+import { InvalidOptionError } from '../../shared/errors.js';
 import { validate } from '../../shared/schema.js';
 import { snapshot } from '../../shared/snapshot.js';
 import type { Call } from '../connection/call.js';
@@ -17,6 +18,9 @@ import { type Plan, planFor } from './plan.js';
 const NO_OPTIONS: CheckedCall = {};
 const NOTHING_EXTRA: StoredOptions = {};
 export const AWAITED: StoredOptions = { awaited: true };
+
+/** How long `idle` and `close` wait for an asynchronous schema. */
+const LONGEST_VALIDATION = 30_000;
 
 const OPTIONS = 'The options of the call';
 
@@ -47,6 +51,11 @@ export class Admission {
       connection,
       settings,
     );
+    if (extra.awaited && !connection.durable && !connection.serves(plan.queue)) {
+      throw new InvalidOptionError(
+        `Job "${name}" would never run: the option "work" leaves out queue "${plan.queue}", and no other process can reach memory.`,
+      );
+    }
     if (this.core.registry.find(name)) cache?.set(name, plan);
     return plan;
   }
@@ -110,8 +119,10 @@ export class Admission {
       const name = onDone.job ?? refuse('"job" in "onDone"', 'a definition or a name', undefined);
       made.push(this.#row(this.plan(name, followUp, NOTHING_EXTRA), onDone.data));
     }
-    const rows = made.some((row) => row instanceof Promise) ? await Promise.all(made) : (made as JobRow[]);
-    this.core.assertOpen(fromJob);
+    const validating = made.some((row) => row instanceof Promise) && Promise.all(made);
+    if (validating) this.core.errands.track(Promise.allSettled([validating]), LONGEST_VALIDATION);
+    const rows = validating ? await validating : (made as JobRow[]);
+    this.core.assertOpen(true);
     // Only now, so that a refused item leaves every buffer with its owner.
     if (call.transfer) for (const row of rows) row.data = detach(row.data);
     const parent = onDone && rows.pop();
@@ -130,9 +141,11 @@ export class Admission {
   }
 
   #submitRow(plan: Plan, row: JobRow | Promise<JobRow>, call: SingleCall): void {
-    if (row instanceof Promise)
-      row.then((late) => this.#send(plan, late, call)).catch((error) => call.refused(error));
-    else this.#send(plan, row, call);
+    if (!(row instanceof Promise)) this.#send(plan, row, call);
+    else {
+      const sent = row.then((late) => this.#send(plan, late, call)).catch((error) => call.refused(error));
+      this.core.errands.track(sent, LONGEST_VALIDATION);
+    }
   }
 
   #send(plan: Plan, row: JobRow, call: SingleCall): void {

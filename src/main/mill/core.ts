@@ -3,8 +3,8 @@ import { InvalidOptionError, MillClosedError } from '../../shared/errors.js';
 import type { Connection } from '../connection/connection.js';
 import { Dispatcher } from '../dispatch/dispatcher.js';
 import { Admission } from './admission.js';
+import { Errands } from './errands.js';
 import { Events } from './events.js';
-import { Hooks } from './hooks.js';
 import { type JobCall, JobCalls } from './job-calls.js';
 import { KeepAlive } from './keep-alive.js';
 import { Log } from './log.js';
@@ -29,7 +29,7 @@ export interface Part<Api> {
 export class Core {
   state: 'open' | 'closing' | 'closed' = 'open';
   readonly keepAlive = new KeepAlive();
-  readonly hooks = new Hooks(this.keepAlive);
+  readonly errands = new Errands(this.keepAlive);
   readonly calls = new JobCalls();
   readonly events: Events;
   readonly registry: Registry;

@@ -22,8 +22,8 @@ export async function idle(
     for (const connection of connections) {
       if (await waitedFor(connection, core, counts)) settled = connections.length === 1;
     }
-    if (core.hooks.busy) {
-      await core.hooks.ended();
+    if (core.errands.busy) {
+      await core.errands.ended();
       settled = false;
     }
   }

@@ -74,6 +74,8 @@ function pathOf(source: unknown, base: string): string {
 function kindOf(path: string): 'folder' | 'file' {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (stats) return stats.isDirectory() ? 'folder' : 'file';
+  if (path.includes('*'))
+    throw new InvalidOptionError(`The option "jobs" takes no pattern, but got ${path}. Name the folder.`);
   const siblings = statSync(dirname(path), { throwIfNoEntry: false }) ? readdirSync(dirname(path)) : [];
   const hint = siblings.length > 0 ? ` ${suggest(basename(path), siblings)}` : '';
   throw new InvalidOptionError(`The option "jobs" names ${path}, which does not exist.${hint}`);

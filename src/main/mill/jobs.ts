@@ -9,6 +9,7 @@ import {
   type JobTarget,
 } from '../../shared/definition.js';
 import type { JobOptions } from '../../shared/job-options.js';
+import type { Schema } from '../../shared/schema.js';
 import type { Attempt } from '../dispatch/attempt.js';
 import type { SchedulesApi } from '../schedules/part.js';
 import type { JobHandle } from './callers.js';
@@ -50,7 +51,12 @@ export interface JobsApi {
     options?: MapOptions,
   ): AsyncGenerator<Result, void>;
   /** Makes one more job known to the mill. */
-  register<Input, Result>(job: JobSpec<Input, Result> & { '~types'?: undefined }): Task<Input, Result>;
+  register<Input, Data, Result, Context = undefined>(
+    job: JobSpec<Data, Result, Context> & { input: Schema<Input, Data>; '~types'?: undefined },
+  ): Task<Input, Result>;
+  register<Input, Result, Context = undefined>(
+    job: JobSpec<Input, Result, Context> & { '~types'?: undefined },
+  ): Task<Input, Result>;
   register<Input, Result>(job: Exclude<JobTarget<Input, Result>, string>): Task<Input, Result>;
 }
 

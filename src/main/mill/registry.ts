@@ -47,7 +47,8 @@ export class Registry {
   get(name: string): Handler {
     const handler = this.#handlers.get(name);
     if (handler) return handler;
-    throw new UnknownJobError(`Unknown job "${name}". ${suggest(name, this.names.both)}`);
+    const cure = 'A job must be in the option "jobs", or be given to register.';
+    throw new UnknownJobError(`Unknown job "${name}". ${suggest(name, this.names.both)} ${cure}`);
   }
 
   /** `file` is one that a thread can import the definition from. */

@@ -1,6 +1,7 @@
 import type { BatchOptions, CallArguments, CallOptions } from '../call-options.js';
 import { aNumber } from '../checks.js';
 import { type JobTarget, nameOf } from '../definition.js';
+import { InvalidOptionError } from '../errors.js';
 import type { JobPage, JobRecord, LogLevel } from '../record.js';
 import { createStore, type Store } from '../store.js';
 import { bufferFor, type JobBuffer } from './buffer.js';
@@ -17,7 +18,15 @@ import { fetchFor, type JobThrottle, throttleFor } from './throttle.js';
 export interface Services {}
 
 /** Options that cannot leave the thread that holds them. */
-type Local = 'signal' | 'tx' | 'transfer';
+const LOCAL = ['signal', 'tx', 'transfer'] as const;
+type Local = (typeof LOCAL)[number];
+
+function portable<Options>(options: Options): Options {
+  const local = LOCAL.find((key) => Object(options)[key] !== undefined);
+  if (local)
+    throw new InvalidOptionError(`A job cannot give the option "${local}" to the jobs that it adds.`);
+  return options;
+}
 
 type Log = (...values: unknown[]) => void;
 
@@ -112,7 +121,8 @@ export class JobContext<Context = undefined> {
     job: JobTarget<Input>,
     ...args: CallArguments<NoInfer<Input>, Omit<CallOptions, Local>>
   ) => Promise<{ id: string }> {
-    return (job, ...args) => this.#link.owe(this.#link.call('add', nameOf(job), ...args));
+    return (job, ...[data, options]) =>
+      this.#link.owe(this.#link.call('add', nameOf(job), data, portable(options)));
   }
 
   /** Adds a job for each item, all or none. */
@@ -124,7 +134,7 @@ export class JobContext<Context = undefined> {
     return (job, items, options) => {
       const onDone = options?.onDone && { ...options.onDone, job: nameOf(options.onDone.job) };
       const list = typeof items === 'string' ? items : [...items];
-      return this.#link.owe(this.#link.call('addMany', nameOf(job), list, { ...options, onDone }));
+      return this.#link.owe(this.#link.call('addMany', nameOf(job), list, { ...portable(options), onDone }));
     };
   }
 

@@ -1,8 +1,8 @@
 import { Alarm, now } from '../../shared/clock.js';
 import type { KeepAlive } from './keep-alive.js';
 
-/** The `failed` hooks that are running. `idle` and `close` wait for them, each for its job's timeout. */
-export class Hooks {
+/** Users' code that runs outside any attempt: `failed` hooks and asynchronous schemas. `idle` and `close` wait for it. */
+export class Errands {
   readonly #running = new Set<Promise<unknown>>();
 
   constructor(private readonly keepAlive: KeepAlive) {}
@@ -11,13 +11,13 @@ export class Hooks {
     return this.#running.size > 0;
   }
 
-  /** `hook` must not reject. */
-  track(hook: Promise<void>, timeout: number): void {
+  /** `errand` must not reject, and is waited for until `timeout`. */
+  track(errand: Promise<unknown>, timeout: number): void {
     this.keepAlive.hold();
     const ended = new Promise<void>((resolve) => {
       const alarm = new Alarm(resolve);
       alarm.ringBy(now() + timeout);
-      void hook.then(() => alarm.clear()).then(resolve);
+      void errand.then(() => alarm.clear()).then(resolve);
     }).then(() => {
       this.#running.delete(ended);
       this.keepAlive.release();
