@@ -90,6 +90,13 @@ test('idle and close wait for data that an asynchronous schema is still checking
   expect(await result).toBe(2);
 });
 
+test('a mill uses at most 10,000 queues', async () => {
+  const mill = await openMill({ jobs: echo, work: false });
+  for (let n = 0; n < 10_000; n++) mill.add(echo, n, { queue: `${n}` });
+  await expect(mill.add(echo, 0, { queue: 'one more' })).rejects.toThrow('10000');
+  await mill.add(echo, 0, { queue: '0' });
+});
+
 test('in memory, run refuses a queue that nothing works', async () => {
   const mill = await openMill({ jobs: echo, work: ['other'] });
   await expect(mill.run(echo)).rejects.toThrow('would never run');

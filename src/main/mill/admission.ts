@@ -22,6 +22,9 @@ export const AWAITED: StoredOptions = { awaited: true };
 /** How long `idle` and `close` wait for an asynchronous schema. */
 const LONGEST_VALIDATION = 30_000;
 
+/** A queue's counts and timings are kept for good, so queues cannot be made without end. */
+const MAX_QUEUES = 10_000;
+
 const OPTIONS = 'The options of the call';
 
 /** Turns calls into stored jobs: it checks them, takes the snapshot of their data and applies defaults. */
@@ -30,6 +33,7 @@ export class Admission {
   trace: (() => Record<string, string> | undefined) | undefined;
   /** The plans of calls that gave no options, which most do. */
   readonly #plain = { add: new Map<string, Plan>(), run: new Map<string, Plan>() };
+  readonly #queues = new Set<string>();
 
   constructor(private readonly core: Core) {}
 
@@ -51,6 +55,7 @@ export class Admission {
       connection,
       settings,
     );
+    this.#useQueue(plan.queue);
     if (extra.awaited && !connection.durable && !connection.serves(plan.queue)) {
       throw new InvalidOptionError(
         `Job "${name}" would never run: the option "work" leaves out queue "${plan.queue}", and no other process can reach memory.`,
@@ -58,6 +63,15 @@ export class Admission {
     }
     if (this.core.registry.find(name)) cache?.set(name, plan);
     return plan;
+  }
+
+  #useQueue(queue: string): void {
+    if (this.#queues.size >= MAX_QUEUES && !this.#queues.has(queue)) {
+      throw new InvalidOptionError(
+        `Queue "${queue}" would be one more than the ${MAX_QUEUES} that a mill can use. To keep tenants apart, give a limit a key.`,
+      );
+    }
+    this.#queues.add(queue);
   }
 
   /** Throws `UNKNOWN_JOB`, unless this process only adds and was told of no jobs: then any name will do. */
