@@ -99,6 +99,19 @@ describe.each(['memory', 'SQLite', 'files'])('a buffer in %s', (kind) => {
     expect(await waiting).toBe('only');
   });
 
+  test('lets a consume take and consume the items behind its own', async () => {
+    const { from } = await open();
+    await from.push(1, 2, 3, 4, 5, 6);
+    const failing = from.consume(2, async () => {
+      expect(await from.take(1)).toEqual([3]);
+      expect(await from.consume(1, (items) => expect(items).toEqual([4]))).toBe(1);
+      expect([await from.poll('30s'), await from.size()]).toEqual([5, 3]);
+      throw new Error('The network is down.');
+    });
+    await expect(failing).rejects.toThrow('The network is down.');
+    expect(await from.take(9)).toEqual([1, 2, 6]);
+  });
+
   test('gives no item to two consumers', async () => {
     const { from } = await open();
     const numbers = Array.from({ length: 200 }, (_, n) => n);

@@ -263,3 +263,39 @@ test('any name is a buffer of its own inside the folder', async () => {
   await mill.close();
   expect(new Set(readdirSync(dir).map((name) => name.toLowerCase())).size).toBe(names.length);
 });
+
+test('items that were taken past a consume stay gone when the buffer is opened again', async () => {
+  const step = fc.record({
+    push: fc.nat(9),
+    hold: fc.integer({ min: 1, max: 9 }),
+    take: fc.nat(4),
+    fails: fc.boolean(),
+  });
+  const property = fc.asyncProperty(
+    fc.array(fc.array(step, { maxLength: 5 }), { maxLength: 4 }),
+    async (lives) => {
+      const dir = newDir();
+      const model: number[] = [];
+      let next = 0;
+      const live = (steps) => async (buffer) => {
+        for (const { push, hold, take, fails } of steps) {
+          const pushed = numbers(next, next + push);
+          next += push;
+          model.push(...pushed);
+          await buffer.push(...pushed);
+          const use = async (items) => {
+            expect(items).toEqual(model.slice(0, hold));
+            expect(await buffer.take(take)).toEqual(model.splice(hold, take));
+            if (fails) throw 'failed';
+            model.splice(0, hold);
+          };
+          await buffer.consume(hold, use).catch((error) => expect(error).toBe('failed'));
+          expect(await buffer.size()).toBe(model.length);
+        }
+      };
+      for (const steps of lives) await withBuffer(dir, live(steps), { memory: 64, segmentSize: 100 });
+      expect(await withBuffer(dir, drain)).toEqual(model);
+    },
+  );
+  await fc.assert(property, { seed: 5, numRuns: 40 });
+});

@@ -16,8 +16,6 @@ export interface Backlog {
 export interface Storage {
   /** Called on first use, and again after it failed. */
   open(): Promise<Backlog>;
-  /** There can be only one hold at a time. */
-  readonly exclusive: boolean;
   /** Pushes share a commit up to this size. */
   readonly commitBytes: number;
   /** Milliseconds between looks for items that nobody announced. */

@@ -15,7 +15,6 @@ export function fileStorage(folder: string, { memory = MB, segmentSize = 5 * MB 
   return {
     open: async () =>
       (await import('./file/file-backlog.js')).FileBacklog.open({ folder, memory, segmentSize }),
-    exclusive: true,
     // Records are read back whole: into a window of half the memory, and from there into items.
     commitBytes: Math.min(memory / 2, segmentSize),
     pollEvery: Infinity,

@@ -22,9 +22,6 @@ export class OpenBuffer {
   readonly #calls = new Set<Promise<unknown>>();
   readonly #holds = new Set<Hold>();
   #backlog: Promise<Backlog> | undefined;
-  /** In exclusive storage: resolves when the last reader so far has had its turn. */
-  #lastTurn: Promise<void> | undefined;
-  #consumers = 0;
   #closing = false;
 
   /** `onBusy` hears when the first call begins, and when the last has ended. */
@@ -71,24 +68,18 @@ export class OpenBuffer {
   }
 
   async #take(count: number, taker?: Taker): Promise<string[]> {
-    const endTurn = await this.#turn();
-    try {
-      const hold = await (await this.#open()).hold(count);
-      const wanted = !taker?.isGone();
-      await hold?.release(wanted);
-      // There may be more, for the next poll in line.
-      if (hold) this.waiters.wakeOne();
-      return hold && wanted ? hold.items : [];
-    } finally {
-      endTurn?.();
-    }
+    const hold = await (await this.#open()).hold(count);
+    if (!hold) return [];
+    const wanted = !taker?.isGone();
+    // There may be more, for the next poll in line.
+    await hold.release(wanted).finally(() => this.waiters.wakeOne());
+    return wanted ? hold.items : [];
   }
 
   async #poll(count: number, deadline: number, taker: Taker): Promise<string[]> {
     for (;;) {
       const { news } = this.waiters;
-      // Waiting for a turn behind a `consume` could outlast the timeout.
-      const items = this.storage.exclusive && this.#consumers > 0 ? [] : await this.#take(count, taker);
+      const items = await this.#take(count, taker);
       if (items.length > 0) return items;
       const missedNews = news !== this.waiters.news;
       if (taker.isGone() || now() >= deadline) return [];
@@ -99,40 +90,21 @@ export class OpenBuffer {
 
   /** Hands a hold to `borrower`, and resolves when it has been released. */
   async #lend(count: number, borrower: (hold: Hold | undefined) => void): Promise<void> {
-    this.#consumers++;
-    const endTurn = await this.#turn();
-    try {
-      const held = this.#closing ? undefined : await (await this.#open()).hold(count);
-      if (!held) return borrower(undefined);
-      await new Promise((released) => {
-        const hold: Hold = {
-          items: held.items,
-          release: async (consumed) => {
-            if (!this.#holds.delete(hold))
-              throw new MillClosedError('The mill closed, and put the items back.');
-            await held.release(consumed).finally(() => released(undefined));
-          },
-        };
-        this.#holds.add(hold);
-        borrower(hold);
-      });
-    } finally {
-      this.#consumers--;
-      endTurn?.();
-      this.waiters.wakeOne();
-    }
-  }
-
-  /** Resolves, once earlier readers are done, to a function that lets the next one in. */
-  async #turn(): Promise<(() => void) | undefined> {
-    if (!this.storage.exclusive) return undefined;
-    const earlier = this.#lastTurn;
-    let end: (() => void) | undefined;
-    this.#lastTurn = new Promise((resolve) => {
-      end = resolve;
+    const held = this.#closing ? undefined : await (await this.#open()).hold(count);
+    if (!held) return borrower(undefined);
+    await new Promise((released) => {
+      const hold: Hold = {
+        items: held.items,
+        release: async (consumed) => {
+          if (!this.#holds.delete(hold))
+            throw new MillClosedError('The mill closed, and put the items back.');
+          await held.release(consumed).finally(() => released(undefined));
+        },
+      };
+      this.#holds.add(hold);
+      borrower(hold);
     });
-    await earlier;
-    return end;
+    this.waiters.wakeOne();
   }
 
   #open(): Promise<Backlog> {

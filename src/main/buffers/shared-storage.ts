@@ -22,7 +22,6 @@ export const queueOf = (name: string): string => `${RESERVED_QUEUES}buffer:${nam
 
 /** A buffer as a reserved queue: an item is a job, and a hold is a lease. */
 export class SharedStorage implements Storage, Backlog {
-  readonly exclusive = false;
   readonly commitBytes = 2 ** 20;
   readonly pollEvery: number;
   readonly #queue: string;

@@ -4,11 +4,12 @@ import { dirname } from 'node:path';
 import { BufferDamagedError } from '../../../shared/errors.js';
 import type { Hold } from '../../../shared/item-buffer.js';
 import type { Backlog } from '../backlog.js';
+import type { Cursor, Range } from './cursor.js';
 import { syncFolder } from './durable-file.js';
 import { own } from './owner.js';
-import { ReadAhead } from './read-ahead.js';
+import { itemsOf, ReadAhead, type Stretch } from './read-ahead.js';
 import { writeRecord } from './record.js';
-import { type Recovered, recover, writeCursor } from './recovery.js';
+import { type Recovered, recover } from './recovery.js';
 import { type Segment, SegmentReader, SegmentWriter, segmentAt } from './segment.js';
 
 export interface FileSettings {
@@ -21,19 +22,21 @@ export interface FileSettings {
  * A buffer in a folder of segment files. Items are numbered, and three numbers say where things stand:
  *
  *     consumed | in memory, and on disk | on disk only | not yet pushed
- *            start                    unread          end
+ *           cursor                    unread          end
  */
 export class FileBacklog implements Backlog {
   readonly #segments: Segment[];
-  readonly #cursor: FileHandle;
+  readonly #cursorFile: FileHandle;
   readonly #ahead = new ReadAhead();
-  #start: number;
+  #cursor: Cursor;
+  #unread: number;
   #end: number;
   #cursorLost: boolean;
   #writer: SegmentWriter | undefined;
   #reader: SegmentReader | undefined;
   /** Where in the reader's segment to look for the item `unread`. */
   #offset = 0;
+  #lastTurn: Promise<unknown> = Promise.resolve();
 
   private constructor(
     private readonly settings: FileSettings,
@@ -42,7 +45,8 @@ export class FileBacklog implements Backlog {
   ) {
     this.#segments = recovered.segments;
     this.#cursor = recovered.cursor;
-    this.#start = recovered.start;
+    this.#cursorFile = recovered.cursorFile;
+    this.#unread = recovered.cursor.start;
     this.#end = recovered.end;
     this.#cursorLost = recovered.cursorLost;
   }
@@ -62,24 +66,53 @@ export class FileBacklog implements Backlog {
     }
   }
 
-  get #unread(): number {
-    return this.#start + this.#ahead.length;
-  }
-
   async push(items: string[]): Promise<void> {
     const record = writeRecord(this.#end, items);
     const writer = this.#writer?.fits(record) ? this.#writer : await this.#roll();
     await writer.append(record);
     // A consumer that keeps up never reads the disk.
     if (this.#unread === this.#end && this.#ahead.bytes + record.length <= this.settings.memory) {
-      this.#ahead.add(items);
+      this.#ahead.add({ first: this.#end, items }, record.length);
+      this.#unread += items.length;
       this.#readerOf(writer.segment);
       this.#offset = writer.segment.size;
     }
     this.#end += items.length;
   }
 
-  async hold(count: number): Promise<Hold | undefined> {
+  hold(count: number): Promise<Hold | undefined> {
+    return this.#inTurn(async () => {
+      await this.#readAhead(count);
+      const stretches = this.#ahead.take(count);
+      if (stretches.length === 0) return undefined;
+      return {
+        items: itemsOf(stretches),
+        release: (consumed) => this.#inTurn(() => this.#release(stretches, consumed)),
+      };
+    });
+  }
+
+  async size(): Promise<number> {
+    return this.#cursor.countLeft([0, this.#end]);
+  }
+
+  async close(): Promise<void> {
+    try {
+      await this.#seal();
+      await this.#deleteConsumed();
+    } finally {
+      await this.#cursorFile.close().finally(this.disown);
+    }
+  }
+
+  /** There is one reader and one cursor, however many consumers hold items. */
+  #inTurn<T>(step: () => Promise<T>): Promise<T> {
+    const turn = this.#lastTurn.then(step);
+    this.#lastTurn = turn.catch(() => {});
+    return turn;
+  }
+
+  async #readAhead(count: number): Promise<void> {
     if (this.#cursorLost) {
       this.#cursorLost = false;
       throw this.#damage('Its cursor could not be read, so items that were consumed may come again.');
@@ -89,26 +122,18 @@ export class FileBacklog implements Backlog {
       if (resumesAt === undefined) continue;
       // The items before the damage go out first.
       if (this.#ahead.length > 0) break;
-      throw await this.#skipTo(resumesAt);
+      await this.#skipTo(resumesAt);
     }
-    const items = this.#ahead.peek(count);
-    if (items.length === 0) return undefined;
-    return {
-      items,
-      release: async (consumed) => (consumed ? this.#advance(items.length, items) : undefined),
-    };
   }
 
-  async size(): Promise<number> {
-    return this.#end - this.#start;
-  }
-
-  async close(): Promise<void> {
+  async #release(stretches: Stretch[], consumed: boolean): Promise<void> {
+    let removed = false;
     try {
-      await this.#seal();
-      await this.#deleteConsumed();
+      if (consumed) await this.#consume(stretches.map(({ first, items }) => [first, first + items.length]));
+      removed = consumed;
     } finally {
-      await this.#cursor.close().finally(this.disown);
+      // They were counted when they were read, and no more can return than were held.
+      if (!removed) for (const stretch of stretches) this.#ahead.add(stretch, 0);
     }
   }
 
@@ -145,20 +170,27 @@ export class FileBacklog implements Backlog {
     const limit = this.#segments[following]?.first ?? this.#end;
     const found = segment && (await this.#readerOf(segment).find(this.#offset));
     if (!found || found.first > unread) return Math.min(found?.first ?? limit, limit);
-    this.#ahead.add(found.items.slice(unread - found.first));
+    const { first, items } = found;
+    this.#unread = Math.max(unread, first + items.length);
+    for (const [from, to] of this.#cursor.left([unread, this.#unread])) {
+      const bytes = Math.round(((found.end - this.#offset) * (to - from)) / items.length);
+      this.#ahead.add({ first: from, items: items.slice(from - first, to - first) }, bytes);
+    }
     this.#offset = found.end;
     return undefined;
   }
 
   /** Gives up the items before `number`, but keeps a copy of their file, in which most may still be legible. */
-  async #skipTo(number: number): Promise<BufferDamagedError> {
-    const lost = number - this.#start;
-    const segment = this.#segments.findLast(({ first }) => first <= this.#start);
-    const copy = segment && existsSync(segment.path) && `${segment.path}.damaged`;
+  async #skipTo(number: number): Promise<void> {
+    const range: Range = [this.#unread, number];
+    const lost = this.#cursor.countLeft(range);
+    const segment = this.#segments.findLast(({ first }) => first <= this.#unread);
+    const copy = lost > 0 && segment && existsSync(segment.path) && `${segment.path}.damaged`;
     if (copy) await copyFile(segment.path, copy);
-    await this.#advance(lost, []);
+    await this.#consume([range]);
+    this.#unread = number;
     const evidence = copy ? `See the copy kept in ${copy}.` : 'A segment file is missing.';
-    return this.#damage(`At least ${lost} of its items could not be read. ${evidence}`);
+    if (lost > 0) throw this.#damage(`At least ${lost} of its items could not be read. ${evidence}`);
   }
 
   #damage(what: string): BufferDamagedError {
@@ -167,18 +199,17 @@ export class FileBacklog implements Backlog {
     );
   }
 
-  /** Moves the start on by `count` items, of which `inMemory` were read ahead. */
-  async #advance(count: number, inMemory: string[]): Promise<void> {
-    await writeCursor(this.#cursor, this.#start + count);
-    this.#start += count;
-    this.#ahead.drop(inMemory);
+  async #consume(ranges: Range[]): Promise<void> {
+    const cursor = this.#cursor.past(ranges);
+    await cursor.write(this.#cursorFile);
+    this.#cursor = cursor;
     // The items are the caller's now, whatever happens here. A file that stays is tried again, last by `close`.
     await this.#deleteConsumed().catch(() => {});
   }
 
   async #deleteConsumed(): Promise<void> {
     for (let [oldest, next] = this.#segments; oldest; [oldest, next] = this.#segments) {
-      if (oldest === this.#writer?.segment || (next?.first ?? this.#end) > this.#start) return;
+      if (oldest === this.#writer?.segment || (next?.first ?? this.#end) > this.#cursor.start) return;
       await rm(oldest.path, { force: true });
       this.#segments.shift();
     }
