@@ -83,6 +83,38 @@ describe.each(shared)('across processes on $store', ({ empty }) => {
     }
   });
 
+  test('a start from another mill waits for a stopped run to wind down', async () => {
+    const connection = await empty();
+    let release = () => {};
+    const released = new Promise((resolve) => {
+      release = resolve;
+    });
+    const { mill, told, until } = await opened(connection, {}, () => told.at(-1) === 'end 1' && released);
+    const other = await open({ connection, jobs, work: false });
+    await mill.start('spin', 'a');
+    await until(['begin 1']);
+    const stopping = mill.stop('spin');
+    await until(['begin 1', 'end 1']);
+    await eventually(async () => expect(await other.count('spin')).toBe(0));
+    const { id } = await other.start('spin', 'ab');
+    await (await other.add('quick')).result();
+    expect(await other.get(id)).toMatchObject({ state: 'waiting' });
+    expect(told).toEqual(['begin 1', 'end 1']);
+    release();
+    await stopping;
+    await until(['begin 1', 'end 1', 'begin 2']);
+    await mill.stop('spin');
+  });
+
+  test('restarts from two mills at once keep the data', async () => {
+    const connection = await empty();
+    const mills = [await open({ connection, work: false }), await open({ connection, work: false })];
+    await mills[0].start('step', 'kept');
+    await Promise.all([...mills, ...mills].map((mill) => mill.restart('step')));
+    expect((await mills[0].list({ state: 'waiting' })).jobs).toMatchObject([{ data: 'kept' }]);
+    expect((await mills[0].list({ state: 'cancelled' })).jobs).toHaveLength(4);
+  });
+
   test('a run moves on when its process is killed, and is restarted from a third', async () => {
     const options = { connection: await empty(), jobs, lease: '2s' };
     const told = [];

@@ -6,9 +6,9 @@ import type { CheckedJobOptions } from '../../shared/job-options.js';
 import { DEFAULT_QUEUE } from '../../shared/lane/protocol.js';
 import { validate } from '../../shared/schema.js';
 import { snapshot } from '../../shared/snapshot.js';
-import { HEARTBEAT, RENEWAL } from '../connection/leases.js';
 import { policyOf, type StoredOptions } from '../dispatch/policy.js';
 import type { StoredJob } from '../drivers/stored-job.js';
+import { Fence, NOTICE, PATIENCE } from './atomic-fence.js';
 import { aCall } from './call-checks.js';
 import type { JobHandle } from './callers.js';
 import { Add } from './calls.js';
@@ -29,9 +29,6 @@ export interface AtomicApi {
 
 /** The `key` of the runs that `start` adds. */
 export const ATOMIC_KEY = 'threadmill:atomic';
-
-/** A job on the main thread cannot be ended. `stop` waits this long beyond its grace for it to return. */
-const PATIENCE = 5000;
 
 /** Names the one run of a job that may be under way, and says how it is added. */
 interface Atomic {
@@ -54,24 +51,35 @@ export class AtomicRuns {
   }
 
   stop(atomic: Atomic): Promise<boolean> {
-    return this.#inTurn(atomic, async () => this.#stop(await this.find(atomic)));
+    return this.#inTurn(atomic, () => this.#fenced(atomic, (run) => this.#stop(run)));
   }
 
   /** With `keepData`, the new run has the data of the old. */
   restart(atomic: Atomic, data: unknown, keepData = false): Promise<JobHandle> {
-    return this.#inTurn(atomic, async () => {
-      const run = await this.find(atomic);
+    const replace = async (run: StoredJob | undefined) => {
       const kept = keepData ? run : undefined;
       // New data that is refused must not cost the run that is under way.
       if (!kept) await this.#checkData(nameOf(atomic.job), data);
       await this.#stop(run);
       if (!kept) return this.#add(atomic, data, false);
       return this.#add(atomic, decode(kept.data), policyOf(kept.options, {}).validated === true);
-    });
+    };
+    return this.#inTurn(atomic, () => this.#fenced(atomic, replace));
   }
 
   async find({ job, key }: Atomic): Promise<StoredJob | undefined> {
     return (await readPage(this.core.connection(), { name: nameOf(job), key, limit: 1 })).jobs[0];
+  }
+
+  /** Acts on the run, if there is one, while no process can begin another. */
+  async #fenced<Answer>(
+    atomic: Atomic,
+    act: (run: StoredJob | undefined) => Promise<Answer>,
+  ): Promise<Answer> {
+    const find = () => this.find(atomic);
+    return this.core.connection().durable
+      ? new Fence(this.core, turnOf(atomic)).around(find, act)
+      : act(await find());
   }
 
   async #checkData(name: string, data: unknown): Promise<void> {
@@ -85,7 +93,8 @@ export class AtomicRuns {
   }
 
   /** Data that is `validated` is the schema's output, which the schema need not accept again. */
-  #add({ job, key, options, extra }: Atomic, data: unknown, validated: boolean): Promise<JobHandle> {
+  #add(atomic: Atomic, data: unknown, validated: boolean): Promise<JobHandle> {
+    const { job, key, options, extra } = atomic;
     const { admission, settings } = this.core;
     return new Promise((resolve, reject) => {
       this.core.assertOpen();
@@ -97,7 +106,9 @@ export class AtomicRuns {
       const plan = admission.plan(job, call, { ...extra, resident: true });
       const unchecked = validated &&
         definition && { ...plan, definition: { ...definition, input: undefined } };
-      admission.submit(unchecked || plan, data, new Add(plan, resolve, reject));
+      const add = new Add(plan, resolve, reject);
+      const fenced = plan.connection.durable && new Fence(this.core, turnOf(atomic)).behind(add);
+      admission.submit(unchecked || plan, data, fenced || add);
     });
   }
 
@@ -109,8 +120,7 @@ export class AtomicRuns {
     const own = supervisor.held.get(run);
     if ((await cancellations.cancel([run.id])).length === 0) return false;
     const { grace } = own?.policy ?? policyOf(run.options, {});
-    // Another process hears of it by its next renewal at the latest.
-    if (durable && leased && !own) await sleep(RENEWAL + 2 * HEARTBEAT + grace);
+    if (durable && leased && !own) await sleep(NOTICE + grace);
     for (const until = now() + grace + PATIENCE; own?.lane && now() < until; ) await sleep(5);
     return true;
   }

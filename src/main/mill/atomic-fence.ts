@@ -1,0 +1,90 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { HEARTBEAT, RENEWAL } from '../connection/leases.js';
+import { patiently } from '../connection/persist.js';
+import { policyOf } from '../dispatch/policy.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+import type { SingleCall } from './calls.js';
+import type { Core } from './core.js';
+
+/** Another process hears of a cancellation by its next renewal at the latest. */
+export const NOTICE = RENEWAL + 2 * HEARTBEAT;
+
+/** A job on the main thread cannot be ended. `stop` waits this long beyond its grace for it to return. */
+export const PATIENCE = 5000;
+
+const ASK_EVERY = 25;
+
+/**
+ * Cancelling a run frees its key at once, though its code has yet to wind down. So the runs of an atomic job
+ * have a group of their own, which is parked meanwhile, and a cell lets one process at a time do that. Both
+ * expire if that process dies.
+ */
+export class Fence {
+  /** Of the group, and of the cell. */
+  readonly #name: string;
+
+  constructor(
+    private readonly core: Core,
+    run: string,
+  ) {
+    this.#name = `atomic:${createHash('sha256').update(run).digest('base64url')}`;
+  }
+
+  /** Makes a call put its job in the group. */
+  behind(call: SingleCall): SingleCall {
+    const group = this.#name;
+    return {
+      get jobs() {
+        return call.jobs;
+      },
+      set jobs(row) {
+        call.jobs = row && Object.assign(row, { group });
+      },
+      accepted: (existing) => call.accepted(existing),
+      refused: (error) => call.refused(error),
+    };
+  }
+
+  async around<Answer>(
+    find: () => Promise<StoredJob | undefined>,
+    act: (run: StoredJob | undefined) => Promise<Answer>,
+  ): Promise<Answer> {
+    const mine = randomUUID();
+    while (!(await this.#swap(null, mine, PATIENCE))) await sleep(ASK_EVERY);
+    let queue: string | undefined;
+    try {
+      const run = await find();
+      if (!run) return await act(undefined);
+      const duration = NOTICE + policyOf(run.options, {}).grace + PATIENCE;
+      queue = run.queue;
+      await Promise.all([this.#swap(mine, mine, duration), this.#park(queue, duration)]);
+      // It may have been claimed since, but from now on it cannot be.
+      return await act(await find());
+    } finally {
+      await this.#lift(queue, mine);
+    }
+  }
+
+  async #lift(queue: string | undefined, mine: string): Promise<void> {
+    try {
+      if (queue !== undefined) await this.#park(queue, 0);
+      await this.#swap(mine, null);
+    } catch (error) {
+      if (this.core.state !== 'closed') this.core.connection().failed(error);
+    }
+  }
+
+  async #park(queue: string, duration: number): Promise<void> {
+    this.core.assertOpen(true);
+    const { driver, hints } = this.core.connection();
+    await patiently(() => driver.settle([], [{ queue, group: this.#name, duration }]));
+    hints.publish({ kind: 'due', in: duration });
+  }
+
+  async #swap(expect: string | null, value: string | null, ttl?: number): Promise<boolean> {
+    this.core.assertOpen(true);
+    const { cells } = this.core.connection().driver;
+    return patiently(() => cells.swap([{ key: this.#name, expect, value, ttl }]));
+  }
+}
