@@ -57,6 +57,31 @@ describe.each(await sharedStores('Schedules on PostgreSQL'))('on $store', ({ emp
   });
 });
 
+test.each(['is late', 'fails'])(
+  'a tick whose record is deleted at once runs once, though moving its schedule on %s',
+  async (trouble) => {
+    const path = sqliteFile();
+    const driver = sqlite({ path });
+    const swap = driver.cells.swap.bind(driver.cells);
+    const removed = new Set();
+    driver.cells.swap = async (changes) => {
+      const { lastAt } = JSON.parse(changes[0].value).value;
+      if (!lastAt || removed.has(lastAt)) return swap(changes);
+      removed.add(lastAt);
+      await eventually(async () => expect(await mill.remove(`tick:${lastAt}`)).toBe(true));
+      if (trouble === 'fails') throw new Error('The disk is full.');
+      await version(`sqlite:${path}`, schedule, runs);
+      driver.cells.swap = swap;
+      return swap(changes);
+    };
+    const schedule = { every: 300, missed: 'all', overlap: 'allow' };
+    const { mill, runs } = await version(driver, schedule);
+    await untilMore(runs, 2);
+    driver.cells.swap = swap;
+    expect(new Set(runs.map(({ tick }) => tick)).size).toBe(runs.length);
+  },
+);
+
 describe('across restarts', () => {
   test('a process that dies between a run and noting it does not cause a second run', async () => {
     const path = sqliteFile();

@@ -20,10 +20,7 @@ const MAX_BATCH_TEXT = 1_000_000;
 const DECLARED_LINGER = 30 * 86_400_000;
 
 /** Makes a schedule's new entry; `undefined` stands for none. It is called again if a rival came first. */
-export type Change = (
-  stored: Entry | undefined,
-  now: number,
-) => Entry | undefined | Promise<Entry | undefined>;
+export type Change = (stored: Entry | undefined, now: number) => Entry | undefined;
 
 export interface Edited {
   readonly before: Entry | undefined;
@@ -106,7 +103,7 @@ export class Book {
   async #apply(edits: Edit[]): Promise<Edit[]> {
     const { now, values } = await this.#read(edits.map(({ key }) => key));
     const readAt = elapsed();
-    const drafts = await Promise.all(edits.map((edit) => draft(edit, values.get(edit.key), now, readAt)));
+    const drafts = edits.map((edit) => draft(edit, values.get(edit.key), now, readAt));
     let size = 0;
     const writes = drafts.filter((each) => each !== undefined);
     const fitting = writes.filter(({ cell }) => {
@@ -126,10 +123,10 @@ export class Book {
 }
 
 /** Works out what an edit writes. One that writes nothing, or fails, is answered here. */
-async function draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
+function draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
   try {
     const before = text === undefined ? undefined : fromCell<Entry>(edit.key, text);
-    const after = await edit.change(before, now);
+    const after = edit.change(before, now);
     const edited = { before, after, now, readAt };
     const value = after && (after === before ? text : toCell(after));
     if (value === text) return void edit.resolve(edited);

@@ -26,6 +26,8 @@ export interface Entry {
   readonly lastAt?: number;
   /** It is making up for missed ticks, one run at a time. */
   readonly behind?: boolean;
+  /** The mill that is adding the runs which are due, and until when the others leave that to it. */
+  readonly claim?: { readonly by: string; readonly until: number };
 }
 
 export function toTerms(job: string, given: CheckedSchedule, declared: boolean): Terms {
@@ -42,6 +44,7 @@ export const startingAt = (time: number, terms: Terms, before?: Entry): Entry =>
   since: time,
   nextAt: nextTick(terms, time),
   lastAt: before?.lastAt,
+  claim: before?.claim,
 });
 
 /** With the same timing a schedule keeps its place, so a program may set it again each time it starts. */

@@ -4,7 +4,7 @@ import { toError } from '../../shared/failure.js';
 import type { JobHandle } from '../mill/callers.js';
 import type { Core } from '../mill/core.js';
 import type { Entry, Terms } from './entry.js';
-import { nextTick, ticksDue } from './timing.js';
+import { nextTick, sameTiming, ticksDue } from './timing.js';
 
 /** The most ticks that `missed: 'all'` makes up for: the latest ones. */
 const MAX_MISSED = 1000;
@@ -14,6 +14,11 @@ const TOO_LATE = 60_000;
 
 /** How long a process that started after a tick leaves it to those that were up. */
 const RIVALS_TURN = 1000;
+
+/** How long a process has for adding the runs that it claimed, before another takes over. */
+const CLAIM = 3000;
+
+type Outcome = 'added' | 'overlaps' | 'refused';
 
 /** Adds a run. Under `overlap: 'skip'` its key makes it a duplicate of a run that is unfinished. */
 export function addRun(core: Core, terms: Terms, scheduledFor: number, id?: string): Promise<JobHandle> {
@@ -27,29 +32,52 @@ export function addRun(core: Core, terms: Terms, scheduledFor: number, id?: stri
   );
 }
 
-/**
- * Adds the runs that are due, and returns the entry as it is after them. The runs come first and their ids
- * name their ticks, so a rival, or the successor of a process that died in between, adds only duplicates.
- */
-export async function tick(core: Core, entry: Entry, now: number, uptime: number): Promise<Entry> {
+/** The ticks that call for a run now, and the entry with those passed over that were missed for good. */
+export function due(entry: Entry, now: number, uptime: number): { ticks: number[]; entry: Entry } {
   const { terms, nextAt, behind } = entry;
-  if (entry.paused || nextAt > now) return entry;
+  if (entry.paused || nextAt > now) return { ticks: [], entry };
   const all = terms.missed === 'all';
-  const due = all && behind ? [nextAt] : ticksDue(terms, nextAt, now, all ? MAX_MISSED : 1);
-  const ticks = terms.overlap === 'skip' ? due.slice(0, 1) : due;
+  const passed = all && behind ? [nextAt] : ticksDue(terms, nextAt, now, all ? MAX_MISSED : 1);
+  const ticks = terms.overlap === 'skip' ? passed.slice(0, 1) : passed;
   const last = ticks.at(-1) ?? nextAt;
-  const following = nextTick(terms, last);
-  if (terms.missed === 'none' && now - last > Math.min(uptime, TOO_LATE)) {
-    return now - last < RIVALS_TURN ? entry : { ...entry, since: now, nextAt: following };
-  }
-  const outcome = (await Promise.all(ticks.map((time) => addTick(core, terms, time)))).at(-1);
-  const more = all && following <= now;
-  if (outcome === 'overlaps' && all && (behind || more)) return { ...entry, nextAt: last, behind: true };
-  const lastAt = outcome === 'added' ? last : entry.lastAt;
-  return { terms, paused: false, since: now, nextAt: following, lastAt, behind: more };
+  if (terms.missed !== 'none' || now - last <= Math.min(uptime, TOO_LATE)) return { ticks, entry };
+  if (now - last < RIVALS_TURN) return { ticks: [], entry };
+  return { ticks: [], entry: { ...entry, since: now, nextAt: nextTick(terms, last) } };
 }
 
-async function addTick(core: Core, terms: Terms, time: number): Promise<'added' | 'overlaps' | 'refused'> {
+export const claimed = (entry: Entry, by: string, now: number): Entry => ({
+  ...entry,
+  claim: { by, until: now + CLAIM },
+});
+
+/** A claim that reaches too far ahead was made before the clock was set back. */
+export const isRivals = ({ claim }: Entry, nodeId: string, now: number): boolean =>
+  claim !== undefined && claim.by !== nodeId && claim.until > now && claim.until <= now + 2 * CLAIM;
+
+/** What became of the last of the ticks that were due in an entry. */
+export interface Ticked {
+  readonly from: Entry;
+  readonly now: number;
+  readonly last: number;
+  readonly outcome: Outcome;
+}
+
+/** Moves a schedule past the ticks that were dealt with. It may have been changed meanwhile. */
+export function movedOn(entry: Entry, { from, now, last, outcome }: Ticked): Entry {
+  const { terms } = entry;
+  const lastAt = outcome === 'added' && entry.lastAt === from.lastAt ? last : entry.lastAt;
+  const claim = entry.claim?.by === from.claim?.by ? undefined : entry.claim;
+  if (entry.nextAt !== from.nextAt || !sameTiming(terms, from.terms)) return { ...entry, lastAt, claim };
+  const all = terms.missed === 'all';
+  const nextAt = nextTick(terms, last);
+  const more = all && nextAt <= now;
+  if (outcome === 'overlaps' && all && (from.behind || more))
+    return { ...entry, nextAt: last, behind: true, claim };
+  return { terms, paused: entry.paused, since: now, nextAt, lastAt, behind: more };
+}
+
+/** A run's id names its tick, so the successor of a process that died after adding it adds a duplicate. */
+export async function addTick(core: Core, terms: Terms, time: number): Promise<Outcome> {
   const id = `${terms.id}:${time}`;
   try {
     return (await addRun(core, terms, time, id)).id === id ? 'added' : 'overlaps';

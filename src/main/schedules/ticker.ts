@@ -7,8 +7,8 @@ import { Agenda } from './agenda.js';
 import { type Book, type Edited, PREFIX } from './book.js';
 import type { Declarations } from './declarations.js';
 import type { Entry } from './entry.js';
-import { tick } from './tick.js';
 import { nextTick } from './timing.js';
+import { Visits } from './visits.js';
 
 /** How often one cell is read, to learn of a change whose hint was lost and of a clock that has jumped. */
 const LOOK_EVERY = 1000;
@@ -21,12 +21,12 @@ const RETRY_AFTER = 1000;
 /** Visits each schedule that this process runs when its tick is due. There is no leader: all processes do. */
 export class Ticker {
   readonly #connection: Connection;
+  readonly #visits: Visits;
   readonly #agenda = new Agenda((id) => void this.#visit(id));
   readonly #looks = new Serial(() => this.#look());
   readonly #lookAlarm = new Alarm(() => void this.#looks.request());
   /** The schedules that keep the process alive. */
   readonly #live = new Set<string>();
-  #startedAt: number | undefined;
   #edition: string | undefined;
   #stale = false;
   #clockOffset: number | undefined;
@@ -37,10 +37,11 @@ export class Ticker {
     private readonly declarations: Declarations,
   ) {
     this.#connection = core.connection();
+    this.#visits = new Visits(core, book, declarations);
   }
 
   get active(): boolean {
-    return this.#startedAt !== undefined;
+    return this.#visits.open;
   }
 
   /**
@@ -48,21 +49,21 @@ export class Ticker {
    * may be the only sign that a process added a tick's run just before it died.
    */
   async start(): Promise<void> {
-    this.#startedAt = elapsed();
+    this.#visits.begin();
     for (const id of this.declarations.all.keys()) this.#agenda.set(id, 0);
     if (this.#connection.durable) {
       this.#connection.hints.listen((hint) => this.#follow(hint));
       await this.#looks.request();
     }
     this.#agenda.ring();
-    await this.book.flushed();
+    await this.#visits.caughtUp();
   }
 
   async stop(): Promise<void> {
-    this.#startedAt = undefined;
+    this.#visits.end();
     this.#agenda.clear();
     this.#lookAlarm.clear();
-    await Promise.all([this.#looks.caughtUp(), this.book.flushed()]);
+    await Promise.all([this.#looks.caughtUp(), this.#visits.caughtUp(), this.book.flushed()]);
   }
 
   /** Reads every schedule again, because this process knows more jobs than it did. */
@@ -89,13 +90,8 @@ export class Ticker {
 
   /** Adds a schedule's runs if any are due, and plans the next visit. */
   async #visit(id: string): Promise<void> {
-    const advance = (stored: Entry | undefined, now: number) => {
-      const entry = this.declarations.view(id, stored, now);
-      if (!entry || this.#startedAt === undefined || !this.declarations.runs(entry)) return stored;
-      return tick(this.core, entry, now, elapsed() - this.#startedAt);
-    };
     try {
-      this.note(id, await this.book.edit(id, advance, false), true);
+      this.note(id, await this.#visits.pay(id), true);
     } catch (error) {
       this.#connection.failed(error);
       if (this.active) this.#agenda.set(id, RETRY_AFTER);
