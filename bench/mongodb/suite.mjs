@@ -5,7 +5,7 @@ import { adders, addToStart, bulkAdd, drain, fill } from '../postgres/measures.m
 
 const JOBS = Number(process.env.JOBS ?? 20_000);
 
-const threadmill = { store: 'mongodb', load: () => import('../redis/threadmill.mjs') };
+const threadmill = { store: 'mongodb', load: () => import('../postgres/queues/threadmill.mjs') };
 const agenda = { load: () => import('./agenda.mjs'), concurrency: 100, processEvery: 1000, share: 0.1 };
 
 export const contenders = [

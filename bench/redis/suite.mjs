@@ -5,7 +5,7 @@ import { adders, addToStart, bulkAdd, drain, fill } from '../postgres/measures.m
 
 const JOBS = Number(process.env.JOBS ?? 100_000);
 
-const threadmill = { store: 'redis', load: () => import('./threadmill.mjs') };
+const threadmill = { store: 'redis', load: () => import('../postgres/queues/threadmill.mjs') };
 const bullmq = { role: 'peer', load: () => import('./bullmq.mjs') };
 const keep = { count: 0 };
 

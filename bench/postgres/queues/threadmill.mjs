@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
 import { createMill, defineJob } from 'threadmill';
-import { postgres } from 'threadmill/postgres';
 
-export async function open(url, { threads, keep }) {
-  const driver = postgres({ url });
+export async function open(url, { store = 'postgres', threads, keep }) {
+  const driver = (await import(`threadmill/${store}`))[store]({ url });
   let mill = await createMill({ connection: url, work: false, keep });
   return {
     add: (data) => mill.add('noop', data),

@@ -2,18 +2,16 @@ import { aName, refuse } from '../../shared/checks.js';
 import { detach } from '../../shared/codec/encode.js';
 import { type Definition, definitionOf, type JobTarget, nameOf } from '../../shared/definition.js';
 import { InvalidOptionError } from '../../shared/errors.js';
-import { validate } from '../../shared/schema.js';
-import { snapshot } from '../../shared/snapshot.js';
 import type { Call } from '../connection/call.js';
 import type { StoredOptions } from '../dispatch/policy.js';
 import { demand } from '../drivers/features.js';
-import { groupOf } from '../limits/part.js';
 import { aBatchCall, aCall, type CheckedCall } from './call-checks.js';
 import type { JobHandle } from './callers.js';
 import { Add, handleFor, Run, ranInline, type SingleCall, SureAdd } from './calls.js';
 import type { Core } from './core.js';
-import { JobRow } from './job-row.js';
+import type { JobRow } from './job-row.js';
 import { type Plan, planFor } from './plan.js';
+import { adopt, rowAt, rowFor } from './rows.js';
 
 const NO_OPTIONS: CheckedCall = {};
 const NOTHING_EXTRA: StoredOptions = {};
@@ -105,7 +103,7 @@ export class Admission {
   ): Promise<JobHandle> {
     this.core.assertOpen(fromJob);
     const plan = this.plan(job, options === undefined ? NO_OPTIONS : aCall(options, OPTIONS), extra);
-    const row = this.#row(plan, data);
+    const row = rowFor(this.core, plan, data);
     if (row instanceof Promise || !SureAdd.suits(plan)) return this.#addUnsure(plan, row);
     plan.connection.intake.submit(new SureAdd(row));
     return handleFor(row, plan, true);
@@ -126,12 +124,12 @@ export class Admission {
     if (typeof items !== 'object' || !items || !(Symbol.iterator in items))
       refuse('The items', 'a list', items);
     const plan = this.plan(job, call, NOTHING_EXTRA);
-    const made = Array.from(items as Iterable<unknown>, (item, index) => this.#rowAt(index, plan, item));
+    const made = Array.from(items as Iterable<unknown>, (item, index) => rowAt(index, this.core, plan, item));
     if (onDone) {
       demand(plan.connection.driver.traits, 'records', 'The option "onDone"');
       const followUp = { ...onDone.options, connection: call.connection };
       const name = onDone.job ?? refuse('"job" in "onDone"', 'a definition or a name', undefined);
-      made.push(this.#row(this.plan(name, followUp, NOTHING_EXTRA), onDone.data));
+      made.push(rowFor(this.core, this.plan(name, followUp, NOTHING_EXTRA), onDone.data));
     }
     const validating = made.some((row) => row instanceof Promise) && Promise.all(made);
     if (validating) this.core.errands.track(Promise.allSettled([validating]), LONGEST_VALIDATION);
@@ -151,7 +149,7 @@ export class Admission {
 
   /** Sends one job on its way. `call` is given the job, and then hears what became of it. */
   submit(plan: Plan, data: unknown, call: SingleCall): void {
-    this.#submitRow(plan, this.#row(plan, data), call);
+    this.#submitRow(plan, rowFor(this.core, plan, data), call);
   }
 
   #submitRow(plan: Plan, row: JobRow | Promise<JobRow>, call: SingleCall): void {
@@ -168,52 +166,4 @@ export class Admission {
     call.jobs = row;
     plan.connection.intake.submit(call as Call, plan.call.tx);
   }
-
-  #rowAt(index: number, plan: Plan, data: unknown): JobRow | Promise<JobRow> {
-    const blame = (error: unknown): never => {
-      if (error instanceof Error) error.message = `Item ${index}: ${error.message}`;
-      throw Object.assign(error as object, { index });
-    };
-    try {
-      const row = this.#row(plan, data);
-      if (!(row instanceof Promise)) return row;
-      const blamed = row.catch(blame);
-      // An item after it may be refused first, and then nobody awaits this one.
-      blamed.catch(() => {});
-      return blamed;
-    } catch (error) {
-      return blame(error);
-    }
-  }
-
-  #row(plan: Plan, data: unknown): JobRow | Promise<JobRow> {
-    const schema = plan.definition?.input;
-    if (!schema) return this.#validRow(plan, data);
-    const output = validate(schema, data, plan.name);
-    return output instanceof Promise
-      ? output.then((late) => this.#validRow(plan, late))
-      : this.#validRow(plan, output);
-  }
-
-  #validRow(plan: Plan, data: unknown): JobRow {
-    const { name, definition, connection, call } = plan;
-    const group = definition?.limit === undefined ? '' : groupOf(this.core, definition, data);
-    const payload = snapshot(data, 'data', name, connection.durable, call.transfer);
-    const oversize = typeof payload === 'string' && connection.oversize(name, 'data', payload);
-    if (oversize) throw oversize;
-    const { key, id, onDuplicate } = call;
-    const named = key !== undefined || id !== undefined;
-    const row = new JobRow(named ? { ...plan, key, id, rerun: onDuplicate === 'rerun' } : plan, payload);
-    if (group) row.group = group;
-    return row;
-  }
-}
-
-/** Makes a job wait for others. With none to wait for, it runs at once. */
-function adopt(parent: JobRow, children: JobRow[]): JobRow {
-  const { id } = parent;
-  for (const child of children) child.parent = id;
-  parent.children = children.length;
-  if (children.length > 0) parent.state = 'blocked';
-  return parent;
 }

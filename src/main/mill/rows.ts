@@ -1,0 +1,56 @@
+import { validate } from '../../shared/schema.js';
+import { snapshot } from '../../shared/snapshot.js';
+import { groupOf } from '../limits/part.js';
+import type { Core } from './core.js';
+import { JobRow } from './job-row.js';
+import type { Plan } from './plan.js';
+
+/** As `rowFor`, for one item of many, which an error then names. */
+export function rowAt(index: number, core: Core, plan: Plan, data: unknown): JobRow | Promise<JobRow> {
+  const blame = (error: unknown): never => {
+    if (error instanceof Error) error.message = `Item ${index}: ${error.message}`;
+    throw Object.assign(error as object, { index });
+  };
+  try {
+    const row = rowFor(core, plan, data);
+    if (!(row instanceof Promise)) return row;
+    const blamed = row.catch(blame);
+    // An item after it may be refused first, and then nobody awaits this one.
+    blamed.catch(() => {});
+    return blamed;
+  } catch (error) {
+    return blame(error);
+  }
+}
+
+/** A job with the snapshot of its data, in a promise only if its schema is asynchronous. */
+export function rowFor(core: Core, plan: Plan, data: unknown): JobRow | Promise<JobRow> {
+  const schema = plan.definition?.input;
+  if (!schema) return validRow(core, plan, data);
+  const output = validate(schema, data, plan.name);
+  return output instanceof Promise
+    ? output.then((late) => validRow(core, plan, late))
+    : validRow(core, plan, output);
+}
+
+function validRow(core: Core, plan: Plan, data: unknown): JobRow {
+  const { name, definition, connection, call } = plan;
+  const group = definition?.limit === undefined ? '' : groupOf(core, definition, data);
+  const payload = snapshot(data, 'data', name, connection.durable, call.transfer);
+  const oversize = typeof payload === 'string' && connection.oversize(name, 'data', payload);
+  if (oversize) throw oversize;
+  const { key, id, onDuplicate } = call;
+  const named = key !== undefined || id !== undefined;
+  const row = new JobRow(named ? { ...plan, key, id, rerun: onDuplicate === 'rerun' } : plan, payload);
+  if (group) row.group = group;
+  return row;
+}
+
+/** Makes a job wait for others. With none to wait for, it runs at once. */
+export function adopt(parent: JobRow, children: JobRow[]): JobRow {
+  const { id } = parent;
+  for (const child of children) child.parent = id;
+  parent.children = children.length;
+  if (children.length > 0) parent.state = 'blocked';
+  return parent;
+}
