@@ -1,6 +1,6 @@
 import { PermanentError } from 'threadmill';
 import { describe, expect, test, vi } from 'vitest';
-import { failureOf, gate, JOBS, mainJob, nextEvent, openMill } from '../../support/mill.ts';
+import { failureOf, gate, JOBS, mainJob, nextEvent, openMill, runProgram } from '../../support/mill.ts';
 import { stateIn } from './state.ts';
 
 const PATIENCE = { timeout: 30_000 };
@@ -43,6 +43,16 @@ export function describeMillOnBroker(fresh) {
       await Promise.all(range(40).map((each) => mill.add(each % 2 ? 'echo' : onMain, each)));
       await vi.waitFor(() => expect(results.toSorted((a, b) => a - b)).toEqual(range(40)), PATIENCE);
       expect(mill.errors).toEqual([]);
+    });
+
+    test('a program ends by itself: a producer when it has added, and a worker when it has closed', async () => {
+      const connection = await fresh();
+      expect(await runProgram("await mill.add('echo', 7);", { connection, work: false })).toMatchObject({
+        code: 0,
+      });
+      const work =
+        "mill.on('completed', ({ result }) => mill.close().then(() => console.log(String(result))));";
+      expect(await runProgram(work, { connection })).toMatchObject({ code: 0, stdout: '7\n' });
     });
 
     test('a job that is running at close goes to the next worker, with its attempt unspent', async () => {
