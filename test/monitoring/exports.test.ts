@@ -68,6 +68,14 @@ describe('logger', () => {
     );
   });
 
+  test('a logger shaped like winston gets the message first', async () => {
+    const calls = [];
+    const warn = (...values) => calls.push(values);
+    const logger = { debug() {}, info() {}, error() {}, warn, child() {}, transports: [] };
+    await (await open({ jobs: chatty, logger })).run(chatty, 'a', { id: 'one' });
+    expect(calls).toEqual([['["chatty" "one"] a { n: 1 }']]);
+  });
+
   test("a job's text cannot forge a line or drive the terminal", async () => {
     const lines = [];
     const mill = await open({

@@ -22,6 +22,9 @@ const inert = (text: string): string =>
     control === '\n' ? '\n  ' : `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`,
   );
 
+/** Pino and Bunyan do. Winston, known by its `transports`, has a `child` too but takes the message first. */
+const takesFieldsFirst = (logger: Logger): boolean => 'child' in logger && !('transports' in logger);
+
 /** Writes to the user's logger. Without one, the mill's own warnings and errors go to the console. */
 export class Log {
   constructor(private readonly logger: Logger | undefined) {}
@@ -44,9 +47,9 @@ export class Log {
   #write(level: LogLevel, message: string, fields: { err?: Error; job?: string; id?: string }): void {
     const logger = this.logger ?? console;
     try {
-      // Pino, known by its `child`, takes fields first. The console would read a message's % signs.
-      if ('child' in logger) logger[level](fields, message);
+      if (takesFieldsFirst(logger)) logger[level](fields, message);
       else {
+        // With a second argument, the console would read a message's % signs.
         const from = fields.job
           ? `[${JSON.stringify(fields.job)} ${JSON.stringify(fields.id)}]`
           : '[threadmill]';
