@@ -1,7 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { createMill, defineJob, RetryAfter } from 'threadmill';
-import { describe, expect, test } from 'vitest';
+import { sqlite } from 'threadmill/sqlite';
+import { describe, expect, test, vi } from 'vitest';
+import { workerProcess } from '../limits/setup.js';
+import { withCells } from '../limits/stored-cells.js';
+import { gate } from '../support/mill.js';
+import cells from './fixtures/cells-1.json' with { type: 'json' };
 import { eventually, next, open, sharedStore, threadJobs } from './mills.js';
 
 describe.each(['memory', 'SQLite'])('on %s', (store) => {
@@ -95,6 +100,52 @@ test('the use of limits is shown', async () => {
   const mill = await open({ jobs: limited, limits: { api: { max: 5, per: '1h' } } });
   await mill.run(limited);
   expect((await mill.stats()).limits).toMatchObject([{ name: 'api', max: 5, used: 1 }]);
+});
+
+test('with many keys in use, stats does not wait for them to be read, and still follows them', async () => {
+  const driver = sqlite(sharedStore().replace('sqlite:', ''));
+  const mill = await open({ connection: driver, limits: { api: { max: 5, per: '1h' } } });
+  const use = (key) => mill.throttle({ name: 'api', key }, () => {});
+  await Promise.all(Array.from({ length: 1500 }, (_, key) => use(key)));
+  expect((await mill.stats()).limits).toMatchObject([{ keys: 1500, used: 1500 }]);
+  await use('late');
+
+  const { opened, open: letThrough } = gate();
+  const read = driver.cells.read.bind(driver.cells);
+  let scans = 0;
+  driver.cells.read = async (which) => {
+    if (which.prefix?.includes('api') && ++scans) await opened;
+    return read(which);
+  };
+  await vi.waitUntil(async () => (await mill.stats()) && scans > 0, 40_000);
+  expect((await mill.stats()).limits).toMatchObject([{ keys: 1500 }]);
+  expect(scans).toBe(1);
+  letThrough();
+  await eventually(async () => expect((await mill.stats()).limits).toMatchObject([{ keys: 1501 }]));
+});
+
+test('a worker that is killed leaves the list, and one that idles stays', async () => {
+  const options = { connection: sharedStore(), lease: 1500, limits: { api: { concurrency: 1 } } };
+  const [killed, idle] = await Promise.all([workerProcess(options), workerProcess(options)]);
+  const watcher = await open({ ...options, work: false });
+  const pids = async () => new Set((await watcher.stats()).workers.map(({ pid }) => pid));
+  await eventually(async () => expect(await pids()).toEqual(new Set([killed.child.pid, idle.child.pid])));
+  await killed.kill();
+  await eventually(async () => expect(await pids()).toEqual(new Set([idle.child.pid])));
+});
+
+test("a worker's report in format 1 is still read", async () => {
+  const watcher = await open({ connection: await withCells(sharedStore(), cells), work: false });
+  const { workers, alerts, queues } = await watcher.stats();
+  const report = cells['worker:1:elder'];
+  expect({ workers, alerts }).toEqual({ workers: [report.worker], alerts: report.alerts });
+  expect(queues.mail).toMatchObject({
+    attempts: 4,
+    failureRate: 0.25,
+    finishedPerSecond: 2,
+    waitTime: { p99: 0 },
+    runTime: { p50: 8.5, p99: 1090 },
+  });
 });
 
 test('connections are added up, and memory can be read after closing', async () => {

@@ -4,7 +4,7 @@ import type { Core, Part } from '../mill/core.js';
 import { type AlertOptions, Alerts, someAlerts } from './alerts.js';
 import { explain } from './explain.js';
 import type { Explanation } from './explanation.js';
-import { watchLimits } from './limit-watch.js';
+import { LimitWatch } from './limit-watch.js';
 import { metricsOf } from './metrics.js';
 import { Pulse } from './pulse.js';
 import type { Stats } from './stats.js';
@@ -46,7 +46,7 @@ export function monitoringPart(core: Core): Part<MonitoringApi> {
   const alerts = new Alerts(settings.alerts ?? []);
   const tracing = new Tracing(core);
   const pulse = new Pulse(core, alerts, () => tracing.probe());
-  const limits = watchLimits(core);
+  const limits = new LimitWatch(core);
   const stats = () => survey(core, pulse, limits, alerts.firing);
   const ticker = new Ticker(core, alerts, stats);
   if (settings.onStats) events.on('stats', settings.onStats);

@@ -105,7 +105,7 @@ export class Pulse {
     if (this.timings.stirred || this.core.dispatcher.supervisor.running.size > 0) this.stir();
     else this.#loopDelay.rest();
     this.timings.stirred = false;
-    if (stores.length > 0) this.#alarm.ringBy(now() + IDLE);
+    if (stores.length > 0) this.#alarm.ringBy(now() + Math.min(IDLE, this.core.settings.lease / 3));
     const watched = this.core.connections.filter((each) => !each.durable || stores.includes(each));
     await Promise.all(
       watched.map((connection) =>
@@ -117,8 +117,7 @@ export class Pulse {
   async #visit(connection: Connection): Promise<void> {
     const flow = this.flowOf(connection);
     flow.read(await connection.driver.records.count(), now());
-    if (connection.durable)
-      await announce(connection, this.#report(flow), Math.max(connection.lease, 3 * IDLE));
+    if (connection.durable) await announce(connection, this.#report(flow), connection.lease);
   }
 
   #report({ rates }: Flow): Report {

@@ -4,6 +4,7 @@ import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import type { Core } from '../mill/core.js';
 import { type Evidence, figuresOf, noEvidence } from './figures.js';
+import type { LimitWatch } from './limit-watch.js';
 import type { Pulse } from './pulse.js';
 import { readRoster } from './roster.js';
 import type { Alert, Stats } from './stats.js';
@@ -26,14 +27,14 @@ async function readStore(connection: Connection, pulse: Pulse, self: string) {
 export async function survey(
   core: Core,
   pulse: Pulse,
-  readLimits: () => Promise<Stats['limits']>,
+  limitWatch: LimitWatch,
   firing: Alert[],
 ): Promise<Stats> {
   const stores = await Promise.all(core.connections.map((each) => readStore(each, pulse, core.calls.nodeId)));
   const others = [
     ...new Map(stores.flatMap(({ others }) => others.map((each) => [each.worker.id, each]))).values(),
   ];
-  const limits = await readLimits();
+  const limits = await limitWatch.read();
   const self = pulse.worker();
   if (self.running > 0) pulse.stir();
 
