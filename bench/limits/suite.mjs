@@ -25,8 +25,7 @@ const slowdown = (store, load, jobs, timeOf) => ({
   nodeFlags: ['--expose-gc'],
   async measure(_, { postgres }) {
     const { timeToDrain } = await import('./keys.mjs');
-    const drain = async (...work) =>
-      timeToDrain(store === 'memory' ? store : await emptyDatabase(postgres), ...work);
+    const drain = async (...work) => timeToDrain(await emptyStore(store, postgres), ...work);
     const keys = Array.from({ length: jobs }, (_, index) => index % 10);
     await drain(keys.slice(0, 5000));
     const usual = await drain(keys);
@@ -66,13 +65,25 @@ export const scenarios = [
       return calls / seconds;
     },
   },
+  ...['memory', 'PostgreSQL'].map((store) => ({
+    name: `${store}: a queue's rate left unused`,
+    unit: '%',
+    better: 'lower',
+    target: { atMost: 5 },
+    contenders: ['threadmill'],
+    async measure(_, { postgres }) {
+      const { shareOfRate } = await import('./rate.mjs');
+      return 100 * (1 - (await shareOfRate(await emptyStore(store, postgres), { max: 100, per: 1000 })));
+    },
+  })),
   ...['memory', 'PostgreSQL'].flatMap((store) => [
     slowdown(store, '100,000 keys', 100_000, (drain, keys) => drain([...keys.keys()])),
     slowdown(store, 'behind 100,000 jobs of a throttled key', 30_000, (drain, keys) => drain(keys, 100_000)),
   ]),
 ];
 
-async function emptyDatabase(server) {
+async function emptyStore(store, server) {
+  if (store === 'memory') return store;
   const { default: pg } = await import('pg');
   const name = `limits_${crypto.randomUUID().slice(0, 8)}`;
   const client = new pg.Client(server);

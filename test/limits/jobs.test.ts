@@ -93,6 +93,14 @@ describe.each([['memory', async () => 'memory'], ...(await stores('Limits on job
       expect(cheap.starts.length).toBeLessThan(100);
     });
 
+    test('a backlog of jobs does not starve a call under the same limit', async () => {
+      const { job, starts } = noting('call', 'api');
+      const mill = await open({ jobs: job, limits: { api: { max: 2, per: 500 } } });
+      const handles = await mill.addMany(job, range(60));
+      await handles[3].result();
+      expect(await mill.throttle('api', () => starts.length)).toBeLessThan(50);
+    });
+
     test('a throttled key with a long backlog blocks no other key', async () => {
       const { job, starts } = noting('call', byTenant);
       const mill = await open({ jobs: job, limits: { api: { max: 2, per: '1h' } } });

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { fullestWindow, millWith, noting, range, stores, workerProcess } from './setup.js';
 import { startStrictApi } from './strict-api.js';
@@ -47,7 +48,7 @@ describe.each(await stores('Limits across processes'))('on %s', (_, empty) => {
     await hanging;
     let alive = true;
     const call = mill.throttle('api', () => alive);
-    await new Promise((resolve) => setTimeout(resolve, 2500));
+    await sleep(2500);
     alive = false;
     await kill();
     expect(await call).toBe(false);
@@ -73,6 +74,42 @@ describe.each(await stores('Limits across processes'))('on %s', (_, empty) => {
     await before.close();
     const [{ busiest }] = await (await millWith(options)).limits.list();
     expect(busiest).toEqual([{ key: 'a', max: 2, per: 3_600_000, used: 2, running: 0 }]);
+  });
+
+  test('a permit that is taken ahead starts no job early, nor one that is paused or cancelled meanwhile', async () => {
+    const { job, starts } = noting('call', 'api');
+    const connection = await empty();
+    const mill = await millWith({ connection, jobs: job, limits: { api: { max: 2, per: 2000, margin: 0 } } });
+    const handles = await mill.addMany(job, range(5));
+    await all(handles.slice(0, 2));
+    await sleep(starts[0].time + 1960 - performance.now());
+    const before = starts.length;
+    await Promise.all([handles[2].cancel(), mill.pause()]);
+    await sleep(300);
+    expect(starts).toHaveLength(before);
+    await mill.resume();
+    await all(handles.slice(3));
+    // On a slow machine the cancel comes late.
+    const expected = before === 2 ? [0, 1, 3, 4] : range(5);
+    expect(starts.map(({ data }) => data)).toEqual(expected);
+    expect(fullestWindow(starts, 2000)).toBe(2);
+  });
+
+  test('limits.set wakes the jobs and calls that wait in another mill, ahead of their own next try', async () => {
+    const { job, starts } = noting('call', { name: 'api', key: 'jobs' });
+    const options = { connection: await empty(), limits: { api: { max: 1, per: '1h' } } };
+    const [worker, setter] = [
+      await millWith({ ...options, jobs: job }),
+      await millWith({ ...options, work: false }),
+    ];
+    const calls = range(2).map(() => worker.throttle({ name: 'api', key: 'calls' }, () => starts.push({})));
+    await worker.addMany(job, range(2));
+    await Promise.all([calls[0], expect.poll(() => starts.length, { timeout: 20_000 }).toBe(2)]);
+    await worker.stats();
+    await sleep(300);
+    await Promise.all(['jobs', 'calls'].map((key) => setter.limits.set('api', key, { max: 2 })));
+    // Unwoken, they would ask again after 30 s.
+    await expect.poll(() => starts.length, { timeout: 20_000 }).toBe(4);
   });
 
   test('jobs from a producer without definitions keep their order, and an unfit one fails alone', async () => {

@@ -10,9 +10,9 @@ export interface Gate {
   cap(name: string): number;
   /**
    * Answers for each attempt, in order. They are all of one queue, and the first should get the first permit.
-   * An error is for a job that no limit could ever allow.
+   * An error is for a job that no limit could ever allow. With `mayBook`, a permit may be for a moment ahead.
    */
-  take(attempts: readonly Attempt[]): Promise<(Permit | Hold | Error)[]>;
+  take(attempts: readonly Attempt[], mayBook: boolean): Promise<(Permit | Hold | Error)[]>;
   /** The attempt threw `RetryAfter`. Called before its permit is released. */
   defer(attempt: Attempt, request: RetryAfter): void;
 }
@@ -22,6 +22,8 @@ export interface Gate {
  * that very moment, so a job may wait in a lane or for its code without a window ever overflowing.
  */
 export interface Permit {
+  /** A reading of `now` before which the job must not start. */
+  readonly dueAt: number;
   /** The job's code began at this reading of `now`. */
   start(at: number): void;
   /** The job's code has ended, or never began. Called once. */

@@ -1,6 +1,7 @@
 import { now } from '../../shared/clock.js';
 import { isError, toError } from '../../shared/failure.js';
 import type { Attempt } from './attempt.js';
+import { Bookings } from './bookings.js';
 import { type Feed, MAX_CLAIM } from './feed.js';
 import type { Hold, Permit } from './gate.js';
 import type { Supervisor } from './supervisor.js';
@@ -11,14 +12,16 @@ const REST = 1000;
 
 /** Asks the gate about the first `count` jobs of a feed. Each gets its permit, or is held as the gate says. */
 export async function seekPermits(feed: Feed, count: number, supervisor: Supervisor): Promise<void> {
-  const { gate, settler } = feed.connection;
+  const { gate, settler, durable } = feed.connection;
+  const bookings = Bookings.of(feed);
   const asked = feed.jobs
     .slice(0, count)
     .filter((attempt) => attempt.phase === 'waiting' && attempt.needsPermit);
   feed.pending = 'permits';
   let answers: (Permit | Hold | Error)[];
   try {
-    answers = await gate.take(asked);
+    // A process books about as many as its lanes have room for, and leaves the rest to the others.
+    answers = await gate.take(asked, bookings.size < count);
   } catch (error) {
     supervisor.stray(toError(error));
     answers = [{ group: undefined, wait: REST }];
@@ -44,6 +47,7 @@ export async function seekPermits(feed: Feed, count: number, supervisor: Supervi
     }
   });
 
+  if (durable) bookings.setAside(asked.filter(({ permit }) => permit));
   if (unfit.size > 0) {
     for (const attempt of feed.extract((each) => unfit.has(each) && each.phase === 'waiting'))
       supervisor.fail(attempt, unfit.get(attempt) as Error, now(), { kind: 'give up' });

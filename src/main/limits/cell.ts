@@ -17,6 +17,7 @@ interface Stored {
   starts?: number[];
   shares?: Share[];
   paused?: number;
+  contested?: number;
   due?: number;
   reserved?: [owner: string, cost: number, until: number];
   own?: Record<string, unknown>;
@@ -46,13 +47,14 @@ export class Cell {
       );
     }
     const { ledger, time } = this;
-    const { starts = [], shares = [], paused, due, reserved, own } = stored;
+    const { starts = [], shares = [], paused, contested, due, reserved, own } = stored;
     this.changed = stored.at > time + CLOCK_JUMP;
     const at = this.changed ? time : stored.at;
     if (own) ledger.allow(termsFrom(own));
     ledger.entries = starts.map((each, index) => (index % 2 === 0 ? at + each : each));
     ledger.used = starts.reduce((sum, each, index) => (index % 2 === 0 ? sum : sum + each), 0);
     if (paused) ledger.pausedUntil = at + paused;
+    if (contested) ledger.contestedUntil = at + contested;
     if (due !== undefined) ledger.dueAt = at + due;
     if (reserved) ledger.reservation = { owner: reserved[0], cost: reserved[1], until: at + reserved[2] };
     for (const [node, pending, running, until] of shares) {
@@ -89,6 +91,7 @@ export class Cell {
       stored.starts = ledger.entries.map((each, index) => (index % 2 === 0 ? from(each) : each));
     if (shares.length > 0) stored.shares = shares;
     if (ledger.pausedUntil > time) stored.paused = from(ledger.pausedUntil);
+    if (ledger.contestedUntil > time) stored.contested = from(ledger.contestedUntil);
     if (ledger.dueAt > 0) stored.due = ledger.dueAt - time;
     if (reservation && reservation.until > time)
       stored.reserved = [reservation.owner, reservation.cost, from(reservation.until)];

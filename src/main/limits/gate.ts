@@ -4,6 +4,7 @@ import { toError } from '../../shared/failure.js';
 import type { JobUse } from '../../shared/limit-use.js';
 import type { Connection } from '../connection/connection.js';
 import type { Attempt } from '../dispatch/attempt.js';
+import { Bookings } from '../dispatch/bookings.js';
 import { MAX_CLAIM } from '../dispatch/feed.js';
 import type { Gate, Hold, Permit, Unhold } from '../dispatch/gate.js';
 import type { Core } from '../mill/core.js';
@@ -45,7 +46,7 @@ export class LimitGate implements Gate {
     return Math.min(MAX_CLAIM, ...limit.map((use) => this.#mostAtOnce(use)));
   }
 
-  async take(attempts: readonly Attempt[]): Promise<(Permit | Hold | Error)[]> {
+  async take(attempts: readonly Attempt[], mayBook: boolean): Promise<(Permit | Hold | Error)[]> {
     const limiter = Limiter.of(this.connection);
     const made = attempts.map((attempt) => this.#requestOf(attempt));
     const own = this.#keepOrder(
@@ -53,9 +54,14 @@ export class LimitGate implements Gate {
       made.some((each) => each instanceof Promise) ? await Promise.all(made) : (made as (Request | Error)[]),
     );
     const rate = attempts[0] && chargeOfQueue(this.core.settings, attempts[0].job.queue);
-    const requests = own
-      .filter(isRequest)
-      .map((each) => (rate ? { owner: each.owner, charges: [rate, ...each.charges] } : each));
+    const requests = own.flatMap((each, index): Request | [] => {
+      if (!isRequest(each)) return [];
+      if (rate) return { owner: each.owner, charges: [rate, ...each.charges] };
+      // A booking would keep the room of a second limit idle, and is kept in order by the job's group.
+      const canBook =
+        this.connection.durable && each.charges.length === 1 && attempts[index]?.job.group === each.owner;
+      return canBook ? { ...each, books: mayBook } : each;
+    });
     const answers = await limiter.keeper.take(requests);
 
     const holds = new Map<Refusal, Hold>();
@@ -66,7 +72,7 @@ export class LimitGate implements Gate {
       const request = requests[next] as Request;
       const answer = answers[next++] as (typeof answers)[number];
       if (answer instanceof Error) return answer;
-      if (answer === 'granted') return this.#permit(limiter, attempt, request);
+      if (typeof answer === 'number') return this.#permit(limiter, attempt, request, answer);
       const hold = holds.get(answer) ?? this.#hold(limiter, attempt, request, answer);
       holds.set(answer, hold);
       return hold;
@@ -81,6 +87,7 @@ export class LimitGate implements Gate {
       Limiter.of(connection).pause(account, delay);
       // Jobs that have their permit and have not begun must ask again, once the lane has finished reporting.
       const { group } = attempt.job;
+      Bookings.of(attempt.feed).handBack(group);
       queueMicrotask(() =>
         core.dispatcher.handBack(
           ({ job, permit, feed }) => !!permit && feed === attempt.feed && job.group === group,
@@ -144,7 +151,7 @@ export class LimitGate implements Gate {
     }
   }
 
-  #permit(limiter: Limiter, { job }: Attempt, { charges, owner }: Request): Permit {
+  #permit(limiter: Limiter, { job }: Attempt, { charges, owner }: Request, dueAt: number): Permit {
     // Another process may park the group for want of a place, and has no way to hear when this one frees it.
     if (this.connection.durable && !this.connection.driver.channel) {
       for (const charge of charges) {
@@ -155,7 +162,7 @@ export class LimitGate implements Gate {
         );
       }
     }
-    return limiter.permits.issue(charges, this.#kindOf(job.name));
+    return limiter.permits.issue(charges, this.#kindOf(job.name), dueAt);
   }
 
   #hold(limiter: Limiter, { job, handler }: Attempt, { owner }: Request, refusal: Refusal): Hold {

@@ -40,6 +40,7 @@ class Ticket implements Caller {
 
 /** Stands in for an attempt's own permit, so that what its calls hold comes back however the attempt ends. */
 class Tickets implements Permit {
+  readonly dueAt = 0;
   readonly open = new Map<string, Ticket>();
 
   constructor(private readonly own: Permit | undefined) {}

@@ -7,6 +7,11 @@ export interface Request {
   readonly charges: readonly Charge[];
   /** The requests of one owner are granted in order. */
   readonly owner: string;
+  /**
+   * Whether it takes a permit for a moment ahead, so that the trips to a store are made while the window is
+   * still full, and not while its room lies unused. Left out by an owner that never does.
+   */
+  readonly books?: boolean;
 }
 
 export interface Refusal {
@@ -16,8 +21,10 @@ export interface Refusal {
   readonly wait: number;
 }
 
-/** An error is for a request that can never be granted. */
-export type Answer = 'granted' | Refusal | Error;
+/** A number grants the request, from that time on. An error is for one that can never be granted. */
+export type Answer = number | Refusal | Error;
+
+export const AT_ONCE = 0;
 
 /** Ledgers as they stood at `time`, by key. They are only to be read. */
 export interface Reading {
@@ -36,6 +43,8 @@ export interface Keeper {
   amend(account: Account, change: (ledger: Ledger, time: number) => void): Promise<void>;
   /** The ledgers of a limit that are not idle, or of one key alone. */
   read(limit: Limit, key?: string): Promise<Reading>;
+  /** Resolves when all that was asked so far has its answer. */
+  caughtUp(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -53,22 +62,30 @@ export function decide(requests: readonly Request[], ledgers: Ledgers, time: num
   let refused: Map<string, Refusal> | undefined;
   return requests.map((request) => {
     const answer = refused?.get(request.owner) ?? decideOne(request, ledgers, time);
-    if (answer === 'granted' || answer instanceof Error) return answer;
+    if (typeof answer === 'number' || answer instanceof Error) return answer;
     refused ??= new Map();
     refused.set(request.owner, answer);
     return answer;
   });
 }
 
-function decideOne({ charges, owner }: Request, ledgers: Ledgers, time: number): Answer {
+function decideOne({ charges, owner, books }: Request, ledgers: Ledgers, time: number): Answer {
+  let dueAt = AT_ONCE;
   let refusal: Refusal | undefined;
   for (const charge of charges) {
     const ledger = ledgers.of(charge);
     if (charge.cost > ledger.rule.max) return tooCostly(charge, ledger.rule.max);
-    const wait = ledger.wait(charge.cost, charge.places, owner, time);
+    let wait = ledger.wait(charge.cost, charge.places, owner, time);
     if (wait === 0) continue;
+    const horizon = books ? ledger.horizonFor(charge.cost, owner, time) : 0;
+    if (wait <= horizon) {
+      dueAt = time + wait;
+      continue;
+    }
+    wait -= horizon / 2;
     // A queue's rate comes first, and holds all the jobs behind this one too.
     if (charge.limit.kind === 'rate') return { charge, wait };
+    if (books === undefined && ledger.contest(wait, time)) ledgers.changed?.(charge);
     if (ledger.reserve(charge.cost, owner, time)) ledgers.changed?.(charge);
     if (!refusal || outlasts(wait, refusal.wait)) refusal = { charge, wait };
   }
@@ -77,7 +94,7 @@ function decideOne({ charges, owner }: Request, ledgers: Ledgers, time: number):
     ledgers.of(charge).grant(charge.cost, charge.places, owner);
     ledgers.changed?.(charge);
   }
-  return 'granted';
+  return dueAt;
 }
 
 /** A place may be freed at any moment, so a known wait says more. */

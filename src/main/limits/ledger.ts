@@ -7,6 +7,9 @@ export const ROUNDING = 1e-7;
 /** How long after its time a reservation waits for its owner. */
 const RESERVATION_GRACE = 500;
 
+/** A permit that is booked does not hear of a pause in another process, so it is never far ahead. */
+const LONGEST_BOOKING = 200;
+
 /** How much lateness a spread makes up for. Timers and stores are always a little late, and that would add up. */
 export const catchUp = (spacing: number): number => Math.max(spacing / 10, 5);
 
@@ -29,6 +32,8 @@ export class Ledger extends Window {
   /** The places under `concurrency` that are taken. */
   running = 0;
   pausedUntil = 0;
+  /** Until then nothing is booked. */
+  contestedUntil = 0;
   /** Under `spread`: when the next start is due. */
   dueAt = 0;
   reservation: Reservation | undefined = undefined;
@@ -64,6 +69,21 @@ export class Ledger extends Window {
       }
     }
     return wait === 0 && places > 0 && this.isFull ? Infinity : wait;
+  }
+
+  /** How far ahead a permit may be booked. It is 0 unless the end of the `wait` is sure to bring room. */
+  horizonFor(cost: number, owner: string, time: number): number {
+    const { max, spacing, window } = this.rule;
+    const contested =
+      this.isFull || this.contestedUntil > time || (this.reservation?.owner ?? owner) !== owner;
+    return spacing > 0 || contested || this.pending + cost > max ? 0 : Math.min(window / 10, LONGEST_BOOKING);
+  }
+
+  /** Stops bookings, which would always come before a refused start that cannot book. Returns whether that is new. */
+  contest(wait: number, time: number): boolean {
+    if (wait === Infinity || this.contestedUntil >= time + wait + RESERVATION_GRACE / 2) return false;
+    this.contestedUntil = time + wait + RESERVATION_GRACE;
+    return true;
   }
 
   /** Keeps room for a refused start, if it is costly and the first to ask. Returns whether it did. */

@@ -3,6 +3,7 @@ import { type Account, idOf } from './charge.js';
 import type { Keeper, Refusal } from './keeper.js';
 import type { Terms } from './limit.js';
 import { LocalKeeper } from './local-keeper.js';
+import { Notices } from './notices.js';
 import { Permits } from './permit.js';
 import { SharedKeeper } from './shared-keeper.js';
 import { Waiters } from './waiters.js';
@@ -19,6 +20,7 @@ export class Limiter {
   readonly waiters = new Waiters();
   /** How long to wait for a place, if no news of one comes. */
   readonly #placeWait: number;
+  readonly #notices: Notices | undefined;
 
   static of(connection: Connection): Limiter {
     return limiters.get(connection) ?? new Limiter(connection);
@@ -37,7 +39,10 @@ export class Limiter {
     this.keeper = durable ? new SharedKeeper(connection, freed) : new LocalKeeper(freed);
     this.permits = new Permits(this.keeper);
     this.#placeWait = durable ? (driver.channel ? 1000 : 200) : LONGEST_WAIT;
-    hints.listen((hint) => hint.kind === 'changed' && this.waiters.wake(hint.topic));
+    // A refusal that is on its way may be older than the news, and must have its waiter by then.
+    const heard = (account: string) => void this.keeper.caughtUp().then(() => this.waiters.wake(account));
+    hints.listen((hint) => hint.kind === 'changed' && heard(hint.topic));
+    this.#notices = durable && !driver.channel ? new Notices(connection, heard) : undefined;
     limiters.set(connection, this);
   }
 
@@ -45,6 +50,7 @@ export class Limiter {
   wait({ charge, wait }: Refusal, name: string, wake: () => void): number {
     const bounded = wait === Infinity ? this.#placeWait : Math.min(wait, LONGEST_WAIT);
     this.waiters.add(idOf(charge), name, bounded, wake);
+    this.#notices?.followFor(bounded);
     return bounded;
   }
 
@@ -57,6 +63,7 @@ export class Limiter {
   async allow(account: Account, terms: Terms | undefined): Promise<void> {
     await this.keeper.amend(account, (ledger) => ledger.allow(terms));
     this.#freed(account);
+    await this.#notices?.post(idOf(account));
   }
 
   #freed(account: Account): void {

@@ -2,7 +2,7 @@ import { Alarm, now } from '../../shared/clock.js';
 import type { Permit } from '../dispatch/gate.js';
 import type { KeepAlive } from '../mill/keep-alive.js';
 import { type Charge, groupFor } from './charge.js';
-import type { Answer, Request } from './keeper.js';
+import { type Answer, AT_ONCE, type Request } from './keeper.js';
 import type { Limiter } from './limiter.js';
 import { LocalKeeper } from './local-keeper.js';
 import { Pace } from './permit.js';
@@ -59,7 +59,7 @@ export class Lines {
       return;
     }
     const { keeper, permits } = this.limiter;
-    if (!caller.gone && keeper instanceof LocalKeeper && keeper.take([request])[0] === 'granted') {
+    if (!caller.gone && keeper instanceof LocalKeeper && keeper.take([request])[0] === AT_ONCE) {
       caller.granted(permits.issue(caller.charges, this.#paceOf(caller.charges)));
       return;
     }
@@ -108,7 +108,7 @@ export class Lines {
     for (const [index, answer] of answers.entries()) {
       const caller = line.callers[line.first];
       const { charges } = requests[index] as Request;
-      if (answer === 'granted') {
+      if (typeof answer === 'number') {
         const permit = this.limiter.permits.issue(charges, this.#paceOf(charges));
         if (caller && !caller.gone) caller.granted(permit);
         else permit.release();

@@ -71,6 +71,8 @@ export class LocalKeeper implements Keeper {
     return { time: now(), ledgers: this.#books.get(limit.prefix)?.ledgers ?? new Map() };
   }
 
+  async caughtUp(): Promise<void> {}
+
   async close(): Promise<void> {
     for (const book of this.#books.values()) book.sweeps.clear();
   }

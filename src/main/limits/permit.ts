@@ -30,8 +30,8 @@ export class Permits {
   constructor(readonly keeper: Keeper) {}
 
   /** For charges that the keeper has granted. */
-  issue(charges: readonly Charge[], pace: Pace): Permit {
-    return new Granted(this, charges, pace);
+  issue(charges: readonly Charge[], pace: Pace, dueAt = 0): Permit {
+    return new Granted(this, charges, pace, dueAt);
   }
 
   watch(permit: Granted): void {
@@ -65,6 +65,7 @@ class Granted implements Permit {
     private readonly permits: Permits,
     private readonly charges: readonly Charge[],
     private readonly pace: Pace,
+    readonly dueAt: number,
   ) {}
 
   start(at: number): void {

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Alarm, now } from '../../shared/clock.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
@@ -6,10 +6,21 @@ import { Serial } from '../connection/serial.js';
 import type { CellChange } from '../drivers/driver.js';
 import { Cell } from './cell.js';
 import { type Account, type Charge, idOf } from './charge.js';
-import { type Answer, decide, type Freed, type Keeper, type Reading, type Request } from './keeper.js';
+import {
+  type Answer,
+  AT_ONCE,
+  decide,
+  type Freed,
+  type Keeper,
+  type Reading,
+  type Request,
+} from './keeper.js';
 import { type Ledger, ROUNDING } from './ledger.js';
 import type { Limit } from './limit.js';
 import { StoreClock } from './store-clock.js';
+
+/** A reading of many keys lets the event loop turn after this many. */
+const PARSED_AT_ONCE = 1000;
 
 type Change = (ledger: Ledger, time: number) => void;
 
@@ -79,16 +90,23 @@ export class SharedKeeper implements Keeper {
 
   async read(limit: Limit, key?: string): Promise<Reading> {
     const { prefix } = limit;
-    await this.#rounds.caughtUp();
+    await this.caughtUp();
     const { cells } = this.connection.driver;
     const { now: time, values } = await cells.read(key === undefined ? { prefix } : [prefix + key]);
     const ledgers = new Map<string, Ledger>();
-    for (const [id, text] of values) ledgers.set(id.slice(prefix.length), new Cell(limit, text, time).ledger);
+    for (const [id, text] of values) {
+      ledgers.set(id.slice(prefix.length), new Cell(limit, text, time).ledger);
+      if (ledgers.size % PARSED_AT_ONCE === 0) await nextTurn();
+    }
     return { time, ledgers };
   }
 
+  caughtUp(): Promise<void> {
+    return this.#rounds.caughtUp();
+  }
+
   async close(): Promise<void> {
-    await this.#rounds.caughtUp();
+    await this.caughtUp();
     this.#renewal.clear();
   }
 
@@ -167,15 +185,15 @@ export class SharedKeeper implements Keeper {
 
     for (const commit of commits) commit();
     requests.forEach(({ charges }, index) => {
-      if (answers[index] === 'granted') for (const charge of charges) this.#hold(charge);
+      if (typeof answers[index] === 'number') for (const charge of charges) this.#hold(charge);
     });
     for (const id of cells.keys()) this.#forgetIfEmpty(id);
     const passed = now() - answered;
-    return answers.map((answer) =>
-      typeof answer === 'object' && 'wait' in answer
-        ? { ...answer, wait: Math.max(answer.wait - passed, 1) }
-        : answer,
-    );
+    return answers.map((answer) => {
+      // The store said `time` before `answered`, so a booking is never due too early.
+      if (typeof answer === 'number') return answer === AT_ONCE ? answer : answered + (answer - time);
+      return answer instanceof Error ? answer : { ...answer, wait: Math.max(answer.wait - passed, 1) };
+    });
   }
 
   /** Adds this process's part to a cell. Returns what to do once the store has it. */
