@@ -10,6 +10,13 @@ trap 'rm -rf "$scratch"' EXIT
 (cd "$root" && npm pack --loglevel=warn --pack-destination "$scratch")
 tarball=$(echo "$scratch"/*.tgz)
 
+# better-sqlite3 takes minutes to compile, so its installer is offered the build that is here already.
+addon=$root/node_modules/better-sqlite3
+prebuild=$(node -p "const { versions, platform, arch } = process;
+  ['better-sqlite3', 'v' + require('$addon/package.json').version, 'node', 'v' + versions.modules, platform, arch].join('-')")
+tar -czf "$scratch/$prebuild.tar.gz" -C "$addon" build/Release/better_sqlite3.node
+export npm_config_better_sqlite3_local_prebuilds=$scratch
+
 run_jobs() {
   node import.mjs
   node require.cjs
