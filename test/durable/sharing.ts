@@ -94,6 +94,15 @@ export function sharing(store) {
     expect(await failureOf(handle.result())).toMatchObject({ code: 'RESULT_GONE' });
   });
 
+  test('a list goes on from its cursor, and refuses any other text as one', async () => {
+    const mill = await store.producer();
+    await mill.addMany('echo', [1, 2]);
+    const { cursor } = await mill.list({ limit: 1 });
+    expect((await mill.list({ cursor })).jobs).toMatchObject([{ data: 1 }]);
+    for (const cursor of ['', 'next', '-1', '1e400'])
+      expect(await failureOf(mill.list({ cursor }))).toMatchObject({ code: 'INVALID_OPTION' });
+  });
+
   test('a named connection takes the jobs that name it, and only those', async () => {
     const held = gate();
     const mill = await store.mill({

@@ -28,6 +28,9 @@ test.each([
   [{ client: 'mongodb://a:hunter2@host' }, 'from the package "mongodb"'],
   [{ url: 'mongodb://a:hunter2@host:port/jobs' }, 'is not valid'],
   [{ url: 'mongodb://a:hunter2@/x@host/jobs' }, 'is not valid'],
+  ['mongodb://a:hunter2@host:port/jobs', 'is not valid'],
+  [{ url: 'mongodb://a:hunter2' }, 'is not valid'],
+  [{ url: 'mongodb://host/?proxyPassword=a@hunter2' }, 'is not valid'],
   [{ url: 'mongodb://host', prefix: '$' }, 'letters, digits'],
 ])('the options %j are refused, and no password is repeated', async (options, message) => {
   const error = await open(options).catch((error) => error);

@@ -143,6 +143,7 @@ test('a server that never answers is given up on', async () => {
 test.each([
   [{ url: 'postgres://app:hunter2/x@127.0.0.1/app' }, /Percent-encode/],
   [{ url: 'postgres://app:12/hunter2@127.0.0.1/app' }, /Percent-encode/],
+  [{ url: 'postgres://app:12?hunter2@127.0.0.1/app' }, /Percent-encode/],
   [{ url: 'mysql://app:hunter2@127.0.0.1/app' }, /must look like/],
   [{ pool: { password: 'hunter2' } }, /must be a Pool/],
   [{}, /either "url" or "pool"/],

@@ -18,6 +18,14 @@ export interface Place {
   readonly prefix: string;
 }
 
+/** `URL` cannot parse a list of hosts. What it refuses as one host may be a user and a password. */
+function hostsIn(url: string): string {
+  const hosts = /\/\/(?:.*@)?([^/?]*)/s.exec(url.replace(/\?\w+=.*/s, ''))?.[1] ?? '';
+  return hosts.split(',').every((host) => URL.canParse(`mongodb://${host}`))
+    ? hosts
+    : 'an unreadable address';
+}
+
 /** Lends the collections to one call at a time, bounds its wait and explains its failure. */
 export class Connection {
   readonly label: string;
@@ -26,11 +34,8 @@ export class Connection {
 
   constructor(private readonly place: Place) {
     const { source } = place;
-    // A URL may list several hosts, which `URL` cannot parse.
     const hosts =
-      typeof source === 'string'
-        ? /^[^/]*\/\/(?:.*@)?([^/?]*)/s.exec(source)?.[1]
-        : (source.options.srvHost ?? source.options.hosts.join());
+      typeof source === 'string' ? hostsIn(source) : (source.options.srvHost ?? source.options.hosts.join());
     this.label = `MongoDB at ${hosts}`;
   }
 

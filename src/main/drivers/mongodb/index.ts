@@ -1,6 +1,7 @@
 import type { ClientSession, MongoClient } from 'mongodb';
 import { aName, check, isObject, shape } from '../../../shared/checks.js';
 import { InvalidOptionError } from '../../../shared/errors.js';
+import { byPosition } from '../cursor.js';
 import type { Driver } from '../driver.js';
 import { read, swap } from './cells.js';
 import { claim, extend } from './claim.js';
@@ -54,7 +55,9 @@ function sessionOf(tx: unknown, client: MongoClient | undefined): ClientSession 
 
 /** A driver that keeps jobs in MongoDB, standalone or a replica set. */
 export function mongodb(options: MongodbOptions): Driver {
-  const { url, client, database, prefix = 'threadmill' } = readOptions(options, 'The options of mongodb()');
+  // The check of its shape would show a URL that was given in place of the options.
+  const given = typeof options === 'string' ? { url: options } : options;
+  const { url, client, database, prefix = 'threadmill' } = readOptions(given, 'The options of mongodb()');
   const source = url ?? client;
   if (!source || (url && client)) throw new InvalidOptionError('mongodb() needs either "url" or "client".');
   const mongo = new Connection({ source, database, prefix });
@@ -92,7 +95,7 @@ export function mongodb(options: MongodbOptions): Driver {
     },
     records: {
       get: (ids, options) => mongo.call((store) => get(store, ids, options?.brief)),
-      list: (query) => mongo.call((store) => list(store, query)),
+      list: (query) => mongo.call((store) => list(store, byPosition(query))),
       count: () => mongo.call(count),
       cancel: (ids) => mongo.call((store) => cancel(store, ids), ids.length),
       revive: (ids) => mongo.call((store) => revive(store, ids), ids.length),

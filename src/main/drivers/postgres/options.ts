@@ -42,7 +42,9 @@ function aPeriod(value: unknown, what: string): number {
 function aUrl(value: unknown): { text: string; address: string; schema: string | null } {
   // A URL for a socket may have a user but no host, which `pg` accepts and `URL` does not.
   const url = typeof value === 'string' ? URL.parse(value.replace('@/', '@localhost/')) : null;
-  if (!url || !/^postgres(ql)?:$/.test(url.protocol) || (url.pathname + url.hash).includes('@')) {
+  // An "@" after the host, but for one in the value of a parameter, means that the password was cut short.
+  const cut = url && (url.pathname + url.search.replace(/=.*/, '') + url.hash).includes('@');
+  if (!url || cut || !/^postgres(ql)?:$/.test(url.protocol)) {
     throw new InvalidOptionError(
       'A PostgreSQL URL must look like postgres://user:password@host:5432/database. ' +
         'Percent-encode any of / ? # in the password.',

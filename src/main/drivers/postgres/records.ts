@@ -1,3 +1,4 @@
+import { byPosition } from '../cursor.js';
 import type { Bound, Counts, Query, Records } from '../driver.js';
 import type { StoredJob } from '../stored-job.js';
 import type { Database, Row } from './database.js';
@@ -18,7 +19,8 @@ export class PostgresRecords implements Records {
     return toJobs(await this.database.call('get_jobs', ids, options?.brief ?? false));
   }
 
-  async list({ states, queue, name, key, parent, limit, cursor }: Query) {
+  async list(query: Query) {
+    const { states, queue, name, key, parent, limit, cursor } = byPosition(query);
     const below = cursor ?? Number.MAX_SAFE_INTEGER;
     const jobs = toJobs(
       await this.database.call('list_jobs', states, queue, name, key, parent, below, asInteger(limit + 1)),

@@ -24,7 +24,9 @@ export interface RedisOptions {
 const readOptions = shape({
   url(value, what) {
     const url = typeof value === 'string' && URL.canParse(value) ? new URL(value) : undefined;
-    if (url?.host && /^rediss?:$/.test(url.protocol) && /^\/?\d*$/.test(url.pathname)) return url;
+    // An "@" after the host means that a "?" or "#" has cut the password short.
+    const whole = url?.host && !/^[^=]*@/.test(url.search + url.hash);
+    if (whole && /^rediss?:$/.test(url.protocol) && /^\/?\d*$/.test(url.pathname)) return url;
     throw new InvalidOptionError(
       `${what} must look like redis://user:password@host:6379/0, with the password percent-encoded.`,
     );
@@ -40,7 +42,9 @@ const aPrefix = check('text without braces', (value): value is string => /^[^{}]
 
 /** A driver that keeps jobs in Redis or Valkey. */
 export function redis(options: RedisOptions): Driver {
-  const { url, client, prefix } = readOptions(options, 'The options of redis()');
+  // The check of its shape would show a URL that was given in place of the options.
+  const given = typeof options === 'string' ? { url: options } : options;
+  const { url, client, prefix } = readOptions(given, 'The options of redis()');
   const source = url ?? client;
   if (!source || (url && client)) throw new InvalidOptionError('redis() needs either "url" or "client".');
   const connection = new Connection(

@@ -1,3 +1,4 @@
+import { byPosition } from '../cursor.js';
 import type { Counts, Query } from '../driver.js';
 import { noCounts } from '../no-counts.js';
 import { STORED_STATES } from '../stored-job.js';
@@ -98,7 +99,7 @@ const COUNT = script(
 
 export async function list(redis: Connection, query: Query) {
   const states = [...new Set(query.states ?? STORED_STATES)];
-  const [columns, cursor] = await redis.run<[Columns, string?]>(LIST, { ...query, states });
+  const [columns, cursor] = await redis.run<[Columns, string?]>(LIST, { ...byPosition(query), states });
   return { jobs: decodeJobs(columns), cursor };
 }
 

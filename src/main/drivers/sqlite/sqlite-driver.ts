@@ -1,5 +1,6 @@
 import { StoreError } from '../../../shared/errors.js';
 import type { Calls } from '../../../workers/sqlite-thread.js';
+import { byPosition } from '../cursor.js';
 import type {
   Cells,
   Claim,
@@ -27,7 +28,7 @@ export class SqliteDriver implements Driver {
   readonly records: Records = {
     get: async (ids, options) => (await this.#call('get', ids, options?.brief ?? false)).map(toJob),
     list: async (query) => {
-      const { rows, cursor } = await this.#call('list', query);
+      const { rows, cursor } = await this.#call('list', byPosition(query));
       return { jobs: rows.map(toJob), cursor };
     },
     count: () => this.#call('count'),
