@@ -1,7 +1,9 @@
 import pg from 'pg';
 import { postgres } from 'threadmill/postgres';
 import { newJob, settlement } from 'threadmill/testing';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { intercept } from '../../support/drivers.mjs';
+import { openMill } from '../../support/mill.ts';
 import { query } from '../../support/postgres.js';
 import { claimOf, opened, serverFor } from './server.js';
 
@@ -37,6 +39,48 @@ describe.skipIf(!server)('PostgreSQL under contention', () => {
     await driver.add(jobs.slice(0, 2), {});
     expect((await driver.add(jobs, {})).map(({ index }) => index)).toEqual([0, 1]);
     expect((await driver.records.count()).get('main')).toMatchObject({ added: 3, waiting: 3 });
+  });
+
+  test('reruns that lose a deadlock are added all the same', async () => {
+    const url = await server.createDatabase();
+    const failures = [];
+    const connection = intercept(postgres({ url }), {
+      add: (add, ...args) =>
+        add(...args).catch((error) => {
+          failures.push(error.cause?.code);
+          throw error;
+        }),
+    });
+    const mill = await openMill({ connection, work: false });
+    const rerun = (key, data, tx?) => mill.add('job', data, { key, onDuplicate: 'rerun', tx });
+    const holding = async (key) => {
+      const tx = new pg.Client(url);
+      await tx.connect();
+      onTestFinished(() => tx.end());
+      // So that it is never the one to find the deadlock.
+      await tx.query("BEGIN; SET LOCAL deadlock_timeout = '1h'");
+      await rerun(key, 'old', tx);
+      return tx;
+    };
+    const blocked = (count) =>
+      vi.waitFor(
+        async () => expect(await query(url, 'SELECT FROM pg_locks WHERE NOT granted')).toHaveLength(count),
+        { timeout: 40_000 },
+      );
+
+    const [barrier, rival] = [await holding('b'), await holding('c')];
+    const batch = Promise.all(['a', 'b', 'c'].map((key) => rerun(key, 'new')));
+    await blocked(1);
+    const crossing = rerun('a', 'old', rival);
+    await blocked(2);
+    await barrier.query('COMMIT');
+    await crossing;
+    await rival.query('COMMIT');
+
+    const jobs = await Promise.all((await batch).map(({ id }) => mill.get(id)));
+    expect(jobs.map(({ key, data }) => `${key} ${data}`)).toEqual(['a new', 'b new', 'c new']);
+    expect(await mill.stats()).toMatchObject({ waiting: 3 });
+    expect(failures).toContain('40P01');
   });
 
   test('batches that meet in opposite orders never deadlock, and the counts stay true', async () => {
