@@ -1,3 +1,6 @@
+import { chmodSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { InvalidArgumentError, Option, program } from 'commander';
 import { register } from 'tsx/esm/api';
 import { FLAWS } from './faults.mjs';
@@ -26,13 +29,27 @@ const options = program
   .parse()
   .opts();
 
-// The server and the crew are ended on exit, which a signal would skip.
-for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(130));
-
 register();
 const { STORES } = await import('../support/stores.ts');
 const store = STORES[NAMES[options.store]];
 if (!store.installed('The chaos run')) process.exit(2);
+
+// One folder for the server's files and the ledger. PostgreSQL may run as another user, who must pass through it.
+const folder = mkdtempSync(join(tmpdir(), 'threadmill-chaos-'));
+chmodSync(folder, 0o711);
+process.env.TMPDIR = folder;
+
+/** The server and the crew are ended on exit, and the folder goes after them. */
+function exit(code) {
+  process.once('exit', () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  process.exit(code);
+}
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => exit(130));
+process.on('uncaughtException', (error) => {
+  console.error(error);
+  exit(1);
+});
+
 const server = await store.start();
 const onStep = (step) => console.error(`${process.uptime().toFixed(1)} s: ${step}`);
 const report = await runChaos(server, { ...options, onStep }).finally(() => server.stop());
@@ -55,3 +72,4 @@ console.table({
   'Processes that ended by themselves': crashes,
 });
 process.exitCode = lost.length + stale.length + unexplained.length + crashes > 0 ? 1 : 0;
+rmSync(folder, { recursive: true });
