@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { failureOf, gate, mainJob } from '../support/mill.ts';
 import { eventually } from './worker.ts';
 
+const JOBS = new URL('fixtures/jobs.mjs', import.meta.url);
 const echo = mainJob('echo', (data) => data);
 
 /** How processes divide the work and the store among them. */
@@ -101,6 +102,48 @@ export function sharing(store) {
     expect((await mill.list({ cursor })).jobs).toMatchObject([{ data: 1 }]);
     for (const cursor of ['', 'next', '-1', '1e400'])
       expect(await failureOf(mill.list({ cursor }))).toMatchObject({ code: 'INVALID_OPTION' });
+  });
+
+  test('a job keeps its lease while another connection runs one with the same id', async () => {
+    const [started, finish] = [{ kept: gate(), fleeting: gate() }, gate()];
+    let report = (_) => {};
+    const jobs = mainJob('wait', (where, job) => {
+      if (where === 'kept') report = job.progress.bind(job);
+      started[where].open();
+      return finish.opened;
+    });
+    const mill = await store.mill({ jobs, connections: { fleeting: 'memory' } });
+    const other = await store.producer();
+    await mill.add('wait', 'kept', { id: 'twin' });
+    await started.kept.opened;
+    await mill.add('wait', 'fleeting', { id: 'twin', connection: 'fleeting' });
+    await started.fleeting.opened;
+    // Progress reaches the store in the call that renews the lease.
+    report(50);
+    await eventually(async () => expect(await other.get('twin')).toMatchObject({ progress: 50 }));
+    finish.open();
+  });
+
+  test('jobs with one id on two connections each add to their own', async () => {
+    const meetings = [gate(), gate()];
+    let arrivals = 0;
+    function meet() {
+      const meeting = meetings[Math.floor(arrivals / 2)];
+      if (++arrivals % 2 === 0) meeting.open();
+      return meeting.opened;
+    }
+    const connections = { kept: store.url, fleeting: 'memory' };
+    const mill = await store.mill({
+      jobs: JOBS,
+      threads: 2,
+      connection: 'kept',
+      connections,
+      services: { meet },
+    });
+    const names = Object.keys(connections);
+    await Promise.all(names.map((connection) => mill.run('twin', connection, { id: 'twin', connection })));
+    for (const connection of names)
+      expect((await mill.list({ name: 'pid', connection })).jobs).toMatchObject([{ data: connection }]);
   });
 
   test('a named connection takes the jobs that name it, and only those', async () => {

@@ -70,11 +70,9 @@ export class Cancellations {
 
   /** Stops the attempts here, and leaves what they have done so far in their records. */
   async #stopOwn(ids: readonly string[]): Promise<void> {
-    const { supervisor, leases } = this.connection;
+    const { held, leases } = this.connection;
     this.core.dispatcher.collect();
-    const own = ids
-      .flatMap((id) => supervisor.held.get(id) ?? [])
-      .filter((each) => each.feed.connection === this.connection);
+    const own = ids.flatMap((id) => held.get(id) ?? []);
     const running = own.filter((attempt) => attempt.phase === 'running');
     // From the back, so that a lane cannot move on from a stopped job to one that is about to be cancelled.
     for (const attempt of own.reverse()) this.drop(attempt);

@@ -2,9 +2,11 @@ import { now } from '../../shared/clock.js';
 import type { Payload } from '../../shared/codec/payload.js';
 import { InvalidDataError, MillClosedError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
+import type { Attempt } from '../dispatch/attempt.js';
 import type { Gate } from '../dispatch/gate.js';
 import type { Supervisor } from '../dispatch/supervisor.js';
 import type { Driver } from '../drivers/driver.js';
+import { JobIndex } from '../drivers/job-index.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { createGate } from '../limits/part.js';
 import type { Core } from '../mill/core.js';
@@ -32,6 +34,8 @@ export class Connection {
   readonly lease: number;
   /** Completed jobs that nobody can ask about are deleted as they are settled. */
   readonly discards: boolean;
+  /** Every attempt that is claimed and not yet settled. An id is unique only within its store. */
+  readonly held = new JobIndex<Attempt>();
   readonly supervisor: Supervisor;
   readonly hints: Hints;
   readonly pauses: Pauses;

@@ -124,7 +124,7 @@ export class Intake {
       const id = Array.isArray(jobs) ? undefined : existing?.get(index);
       index += Array.isArray(jobs) ? jobs.length : 1;
       // A job that has not started takes its new data now, instead of running once with the old.
-      if (id && jobsOf(call)[0]?.rerun) this.core.dispatcher.handBackJob(id);
+      if (id && jobsOf(call)[0]?.rerun) this.core.dispatcher.handBackJob(this.connection, id);
       call.accepted(id);
     }
   }

@@ -40,7 +40,7 @@ export class Leases {
 
   /** These jobs, or without ids any, may have been cancelled elsewhere. */
   doubt(ids: readonly string[] | undefined): void {
-    if (ids?.every((id) => !this.connection.supervisor.held.get(id))) return;
+    if (ids?.every((id) => !this.connection.held.get(id))) return;
     this.#doubtful = true;
     this.#requestBeat();
   }
@@ -83,7 +83,7 @@ export class Leases {
 
   async #beat(): Promise<void> {
     const { dispatcher } = this.core;
-    const { held } = this.connection.supervisor;
+    const { held } = this.connection;
     this.#beatIsDue = false;
     if (held.size === 0) return;
     dispatcher.collect();
@@ -100,9 +100,7 @@ export class Leases {
     this.#doubtful = false;
     const due = [...held.values()].filter(
       (each) =>
-        own(each) &&
-        each.phase !== 'over' &&
-        (each.hasNews || time - (each.renewedAt || each.claimedAt) > renewAfter),
+        each.phase !== 'over' && (each.hasNews || time - (each.renewedAt || each.claimedAt) > renewAfter),
     );
     if (due.length > 0) await this.renew(due);
   }

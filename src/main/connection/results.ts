@@ -93,7 +93,7 @@ export class Results {
   async #sweep(): Promise<void> {
     if (!this.connection.durable) return;
     const began = now();
-    const { held } = this.connection.supervisor;
+    const { held } = this.connection;
     await this.#lookUp([...this.#waiters.values()].filter((waiter) => !held.get(waiter)).map(({ id }) => id));
     this.#interval = Math.min(this.#interval * 1.5, LATEST);
     // However many wait, looking for them takes only a small share of the store's time.
@@ -120,7 +120,7 @@ export class Results {
       return;
     }
     // An outcome from this process is on its way, with the very error that was thrown.
-    if (this.connection.supervisor.held.get(id)?.phase === 'over' && this.connection.settler.busy) {
+    if (this.connection.held.get(id)?.phase === 'over' && this.connection.settler.busy) {
       void this.connection.settler.flushed().then(() => this.suspect([id]));
     } else if (job && isFinal(job.state)) {
       const error = job.state === 'cancelled' ? cancellationOf(job) : job.error && decodeError(job.error);

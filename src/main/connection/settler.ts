@@ -77,7 +77,7 @@ export class Settler {
   /** Leaves out verdicts on jobs that were claimed here again, since refusals tell jobs apart by id alone. */
   #current(verdicts: Verdict[]): Verdict[] {
     if (!verdicts.some(({ job }) => job.lost > 0)) return verdicts;
-    const { held } = this.connection.supervisor;
+    const { held } = this.connection;
     return verdicts.filter(({ job, attempt }) => (held.get(job) ?? attempt) === attempt);
   }
 

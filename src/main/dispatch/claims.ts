@@ -109,7 +109,7 @@ export class Claims {
 
   #receive(feed: Feed, jobs: StoredJob[]): void {
     const { connection } = feed;
-    const { held } = this.supervisor;
+    const { held } = connection;
     const time = now();
     const top = jobs[0]?.priority ?? 0;
     if (feed.unstarted > 0 && top > feed.floor)

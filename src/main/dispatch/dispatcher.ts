@@ -42,8 +42,12 @@ export class Dispatcher {
   ) {
     this.supervisor = new Supervisor(events, this);
     this.suspects = new Suspects(this.supervisor);
-    const endpoint = calls.endpoint((id) => this.supervisor.held.get(id));
-    this.pool = new Pool(settings.threads, { ...settings, nodeId: calls.nodeId, endpoint }, this.supervisor);
+    const endpointFor = (lane: object) => calls.endpoint((id) => this.feeds.attemptOf(id, lane));
+    this.pool = new Pool(
+      settings.threads,
+      { ...settings, nodeId: calls.nodeId, endpointFor },
+      this.supervisor,
+    );
     this.feeds = new Feeds(settings, registry);
     this.#mainLane = new MainLane(this.supervisor, calls);
     this.claims = new Claims(registry, this.pool, this.#mainLane, this.supervisor, this.suspects);
@@ -79,8 +83,8 @@ export class Dispatcher {
   }
 
   /** Gives one job back to its store, if it is here and has not started. */
-  handBackJob(id: string): void {
-    const attempt = this.supervisor.held.get(id);
+  handBackJob(connection: Connection, id: string): void {
+    const attempt = connection.held.get(id);
     if (attempt?.phase === 'waiting' || attempt?.phase === 'handed')
       this.handBack((each) => each === attempt);
   }

@@ -1,6 +1,7 @@
 import type { Connection } from '../connection/connection.js';
 import type { Settings } from '../mill/options.js';
 import type { Registry } from '../mill/registry.js';
+import type { Attempt } from './attempt.js';
 import { Feed } from './feed.js';
 
 /** With more queues than this, those that are at rest are forgotten. */
@@ -54,6 +55,12 @@ export class Feeds {
   /** Whether this process has jobs of the connection that are yet to get an outcome. */
   holdJobsOf(connection: Connection): boolean {
     return this.#all.some((feed) => feed.connection === connection && feed.undecided > 0);
+  }
+
+  /** The attempt behind a call from a thread. If two stores have its id, the first in its lane is meant. */
+  attemptOf(id: string, lane: object): Attempt | undefined {
+    const found = [...this.#byConnection.keys()].flatMap(({ held }) => held.get(id) ?? []);
+    return found.sort((a, b) => a.position - b.position).find((each) => each.lane === lane) ?? found[0];
   }
 
   #forgetResting(): void {

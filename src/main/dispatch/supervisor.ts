@@ -6,7 +6,6 @@ import { isError, toError } from '../../shared/failure.js';
 import { Stop } from '../../shared/lane/slots.js';
 import type { LogLevel } from '../../shared/record.js';
 import { isRetryAfter } from '../../shared/retry-after.js';
-import { JobIndex } from '../drivers/job-index.js';
 import type { Events } from '../mill/events.js';
 import { nextRunTime } from '../pool/batching.js';
 import type { Attempt } from './attempt.js';
@@ -24,9 +23,7 @@ export interface Observer {
 
 /** Follows each attempt from its lane to a verdict, and stops those that run too long or are unwanted. */
 export class Supervisor implements LaneListener {
-  /** Every attempt that is claimed and not yet settled. */
-  readonly held = new JobIndex<Attempt>();
-  /** Those that were seen to start, and have no outcome yet. */
+  /** The attempts that were seen to start, and have no outcome yet. */
   readonly running = new Set<Attempt>();
   readonly lingering = new Lingering(this);
   readonly observers: Observer[] = [];
@@ -180,8 +177,9 @@ export class Supervisor implements LaneListener {
 
   /** Forgets an attempt that the store no longer leases to this process. */
   release(attempt: Attempt): void {
+    const { held } = attempt.feed.connection;
     // The same job may have been claimed again already.
-    if (this.held.get(attempt.job) === attempt) this.held.take(attempt.job);
+    if (held.get(attempt.job) === attempt) held.take(attempt.job);
   }
 
   #stopOverdue(): void {

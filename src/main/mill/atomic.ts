@@ -115,9 +115,9 @@ export class AtomicRuns {
   /** Resolves when the run is over, so that one started after it does not overlap it. */
   async #stop(run: StoredJob | undefined): Promise<boolean> {
     if (!run) return false;
-    const { cancellations, supervisor, durable } = this.core.connection();
+    const { cancellations, held, durable } = this.core.connection();
     const leased = run.state === 'claimed' || run.state === 'running';
-    const own = supervisor.held.get(run);
+    const own = held.get(run);
     if ((await cancellations.cancel([run.id])).length === 0) return false;
     const { grace } = own?.policy ?? policyOf(run.options, {});
     if (durable && leased && !own) await sleep(NOTICE + grace);

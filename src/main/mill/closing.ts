@@ -109,9 +109,8 @@ export class Closing {
   }
 
   #stopJobsOf(connection: Connection): Attempt[] {
-    const { supervisor } = connection;
-    const own = [...supervisor.held.values()].filter(({ feed }) => feed.connection === connection);
-    return own.reverse().filter((attempt) => supervisor.abandon(attempt, Stop.Closed));
+    const { supervisor, held } = connection;
+    return [...held.values()].reverse().filter((attempt) => supervisor.abandon(attempt, Stop.Closed));
   }
 
   async #graceFor(stopped: readonly Attempt[]): Promise<void> {

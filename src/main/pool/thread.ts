@@ -17,7 +17,7 @@ import { ID_PREFIX } from '../drivers/job-index.js';
 export interface ThreadSettings {
   readonly nodeId: string;
   readonly maxMemory: number | undefined;
-  readonly endpoint: JobCallEndpoint;
+  endpointFor(lane: ThreadListener): JobCallEndpoint;
 }
 
 export interface ThreadListener {
@@ -67,7 +67,7 @@ export class Thread {
     const [lane, calls] = [new MessageChannel(), new MessageChannel()];
     this.#port = lane.port1.on('message', (message: FromLane) => this.#deliver(message));
     // Node's MessagePort is an EventTarget, though its types do not say so in Comlink's terms.
-    expose(settings.endpoint, calls.port1 as unknown as Endpoint);
+    expose(settings.endpointFor(listener), calls.port1 as unknown as Endpoint);
     lane.port1.unref();
     calls.port1.unref();
 
