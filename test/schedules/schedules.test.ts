@@ -147,7 +147,7 @@ describe('ticks', () => {
 describe('a wall clock that jumps', () => {
   test('forward is noticed without waiting out the old timer', async () => {
     const { mill, ticks } = await onClock(START);
-    await mill.schedule('tick', undefined, { cron: '@daily' });
+    await mill.schedule('tick', undefined, { cron: ' @Daily' });
     vi.setSystemTime(START + 24 * HOUR);
     await eventually(() => expect(ticks).toEqual([START + 24 * HOUR]));
   });
@@ -237,7 +237,7 @@ describe('managing schedules', () => {
     [{ cron: '* * * *' }, 'five fields'],
     [{ cron: '' }, 'five fields'],
     [{ cron: '61 * * * *' }, '0-59'],
-    [{ cron: '@sometimes' }, "cannot use the cron '@sometimes'"],
+    [{ cron: '@sometimes' }, "cannot use the cron '@sometimes'. The names are @yearly"],
     [{ cron: '* * * * *', timezone: 'Mars/Olympus' }, 'a time zone'],
     [{ cron: '* * * * *', every: '1m' }, 'either "cron" or "every"'],
     [{}, 'either "cron" or "every"'],

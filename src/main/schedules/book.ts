@@ -41,6 +41,8 @@ interface Edit {
 /** The schedules of a connection, a cell for each. Edits that are made together share a read and a swap. */
 export class Book {
   #edits: Edit[] = [];
+  /** By key, what each cell held when it was last edited here. A tick then has no JSON to parse. */
+  readonly #known = new Map<string, { text: string; entry: Entry }>();
   readonly #serial = new Serial(() => this.#flush());
 
   constructor(private readonly connection: Connection) {}
@@ -103,7 +105,7 @@ export class Book {
   async #apply(edits: Edit[]): Promise<Edit[]> {
     const { now, values } = await this.#read(edits.map(({ key }) => key));
     const readAt = elapsed();
-    const drafts = edits.map((edit) => draft(edit, values.get(edit.key), now, readAt));
+    const drafts = edits.map((edit) => this.#draft(edit, values.get(edit.key), now, readAt));
     let size = 0;
     const writes = drafts.filter((each) => each !== undefined);
     const fitting = writes.filter(({ cell }) => {
@@ -120,21 +122,25 @@ export class Book {
     this.connection.hints.send(news.map(({ edit }) => ({ kind: 'changed', topic: edit.key })));
     return writes.slice(fitting.length).map(({ edit }) => edit);
   }
-}
 
-/** Works out what an edit writes. One that writes nothing, or fails, is answered here. */
-function draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
-  try {
-    const before = text === undefined ? undefined : fromCell<Entry>(edit.key, text);
-    const after = edit.change(before, now);
-    const edited = { before, after, now, readAt };
-    const value = after && (after === before ? text : toCell(after));
-    if (value === text) return void edit.resolve(edited);
-    const expires = after?.terms.declared && !after.paused;
-    const ttl = expires ? Math.max(after.nextAt - now, 0) + DECLARED_LINGER : undefined;
-    const cell: CellChange = { key: edit.key, expect: text ?? null, value: value ?? null, ttl };
-    return { edit, edited, cell };
-  } catch (error) {
-    return void edit.reject(error);
+  /** Works out what an edit writes. One that writes nothing, or fails, is answered here. */
+  #draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
+    try {
+      const known = this.#known.get(edit.key);
+      const before =
+        text === undefined ? undefined : text === known?.text ? known.entry : fromCell<Entry>(edit.key, text);
+      const after = edit.change(before, now);
+      const edited = { before, after, now, readAt };
+      const value = after && (after === before ? text : toCell(after));
+      if (!after || !value) this.#known.delete(edit.key);
+      else if (after !== known?.entry) this.#known.set(edit.key, { text: value, entry: after });
+      if (value === text) return void edit.resolve(edited);
+      const expires = after?.terms.declared && !after.paused;
+      const ttl = expires ? Math.max(after.nextAt - now, 0) + DECLARED_LINGER : undefined;
+      const cell: CellChange = { key: edit.key, expect: text ?? null, value: value ?? null, ttl };
+      return { edit, edited, cell };
+    } catch (error) {
+      return void edit.reject(error);
+    }
   }
 }

@@ -28,7 +28,10 @@ function parse({ id, cron = '', timezone }: Timing) {
   // Loaded on first use, and synchronously so that `register` can refuse a bad expression.
   const require = createRequire(import.meta.url);
   const { CronExpressionParser }: typeof import('cron-parser') = require('cron-parser');
-  const expression = CronExpressionParser.parse(cron, { tz: timezone, hashSeed });
+  const expression = CronExpressionParser.parse(
+    cron.trim().replace(/^@\w+/, (name) => name.toLowerCase()),
+    { tz: timezone, hashSeed },
+  );
   const fresh = { expression, after: Infinity, next: 0 };
   if (parsed.size >= MAX_PARSED) parsed.clear();
   parsed.set(key, fresh);
@@ -47,13 +50,16 @@ export function nextTick(timing: Timing, after: number): number {
   return cron.next;
 }
 
+const NAMES = 'The names are @yearly, @monthly, @weekly, @daily, @hourly, @weekdays and @weekends';
+
 /** Refuses an expression that cannot be read, or that names a day which never comes. */
 export function checkTiming(timing: Timing): void {
   try {
     nextTick(timing, Date.now());
   } catch (thrown) {
     const cause = toError(thrown);
-    const why = /loop limit|day of month/i.test(cause.message) ? 'That day never comes' : cause.message;
+    const never = /loop limit|day of month/i.test(cause.message) ? 'That day never comes' : undefined;
+    const why = timing.cron?.includes('@') ? NAMES : (never ?? cause.message.replace(/\.$/, ''));
     throw new InvalidOptionError(`Schedule "${timing.id}" cannot use the cron '${timing.cron}'. ${why}.`, {
       cause,
     });

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { now as elapsed } from '../../shared/clock.js';
 import type { Core } from '../mill/core.js';
 import type { Book, Edited } from './book.js';
@@ -5,12 +6,17 @@ import type { Declarations } from './declarations.js';
 import type { Entry } from './entry.js';
 import { addTick, claimed, due, isRivals, movedOn, type Ticked } from './tick.js';
 
+/** With more visits than this under way, their runs get a head start over the bookkeeping. */
+const BURST = 500;
+const HEAD_START = 250;
+
 /**
  * A visit claims the ticks that are due, adds their runs, and moves the schedule on. Only the process whose
  * claim was stored adds, and only once, so a tick runs once even if its record is deleted straight away.
  */
 export class Visits {
   #beganAt: number | undefined;
+  #lull: Promise<void> | undefined;
   readonly #underWay = new Map<string, Promise<unknown>>();
   /** Runs that were added while the store failed to move their schedule on. */
   readonly #unnoted = new Map<string, Ticked>();
@@ -57,6 +63,7 @@ export class Visits {
         const outcomes = await Promise.all(ticks.map((time) => addTick(this.core, entry.terms, time)));
         ticked = { from: entry, now: edited.now, last, outcome: outcomes.at(-1) ?? 'refused' };
         this.#unnoted.set(id, ticked);
+        if (this.#underWay.size > BURST) await this.#headStart();
       }
       const edited = await this.#moveOn(id, ticked);
       this.#unnoted.delete(id);
@@ -64,6 +71,13 @@ export class Visits {
     } finally {
       this.#underWay.delete(id);
     }
+  }
+
+  #headStart(): Promise<void> {
+    this.#lull ??= sleep(Math.min(this.#underWay.size / 40, HEAD_START)).then(() => {
+      this.#lull = undefined;
+    });
+    return this.#lull;
   }
 
   async #claim(id: string): Promise<{ edited: Edited; entry: Entry | undefined; ticks: number[] }> {
