@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { RetryAfter } from 'threadmill';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { fullestWindow, latch, millWith, noting, range, stores } from './setup.js';
@@ -88,6 +89,8 @@ describe.each([['memory', async () => 'memory'], ...(await stores('Throttled cal
       await handle.cancel();
       expect(await stopped.opened).toMatchObject({ code: 'JOB_CANCELLED' });
       await mill.limits.set('api', undefined, { max: 2 });
+      // The line is served while it holds only calls that are gone.
+      await sleep(100);
       expect(await mill.throttle('api', () => 'free')).toBe('free');
       expect(call).toHaveBeenCalledOnce();
     });

@@ -155,7 +155,7 @@ export class SharedKeeper implements Keeper {
       if (holding) accounts.set(id, holding.account);
     }
     for (const { charges } of requests) for (const charge of charges) accounts.set(idOf(charge), charge);
-    if (accounts.size === 0) return [];
+    if (accounts.size === 0) return requests.map(() => AT_ONCE);
 
     const asked = now();
     const { now: time, values } = await driver.cells.read([...accounts.keys()]);
