@@ -45,8 +45,8 @@ export const scenarios = [
     target: { ratio: 3 },
     measure: onPool((pool) => throughput(pool, noops, 100_000)),
   },
-  { name: 'jobs of 7 µs', ...rate, target: { ratio: 2 }, measure: hashing(7, 50_000) },
-  { name: 'jobs of 60 µs', ...rate, target: { ratio: 1.2 }, measure: hashing(60, 20_000) },
+  { name: 'jobs of 7 µs', unit: 'jobs/s', target: { ratio: 2 }, measure: hashing(7, 50_000) },
+  { name: 'jobs of 60 µs', unit: 'jobs/s', target: { ratio: 1.2 }, measure: hashing(60, 20_000) },
   { name: 'jobs of 1 ms', ...nearBare, measure: hashing(1000, 2000) },
   { name: 'jobs of 10 ms', ...nearBare, measure: hashing(10_000, 200) },
   {
