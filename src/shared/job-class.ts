@@ -41,7 +41,7 @@ export abstract class Job<Data = unknown> {
     return definitionOfClass(this);
   }
 
-  /** Adds the job to the one open mill, or from inside a job class to the mill that runs it. */
+  /** Adds the job to the one open mill, or from a job in a thread to the mill that runs it. */
   static dispatch<Data, Result>(
     this: JobClass<Data, Result>,
     ...args: CallArguments<NoInfer<Data>>

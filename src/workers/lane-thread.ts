@@ -1,5 +1,7 @@
 import { InvalidOptionError } from '../shared/errors.js';
 import { encodeError, toError } from '../shared/failure.js';
+import { JobContext } from '../shared/job/context.js';
+import { RUNNING_JOB } from '../shared/job/dispatch.js';
 import { type HandlerSource, NESTED_MILL, type Opening } from '../shared/lane/protocol.js';
 import { Lane } from './lane.js';
 import { forwardOutput } from './output.js';
@@ -13,6 +15,7 @@ export default async function openLane(opening: Opening): Promise<string> {
   const lane = new Lane(opening);
   forwardOutput(lane);
   watchForStrays(lane);
+  Reflect.set(globalThis, RUNNING_JOB, () => lane.running && new JobContext(lane.running));
   try {
     for (const source of opening.preload) await preload(lane, source);
   } catch (error) {

@@ -50,6 +50,11 @@ test('a class in a thread can dispatch another, but not wait for it', async () =
   expect(waiting).toBe('UNSUPPORTED');
 });
 
+test('a plain job in a thread can dispatch a class', async () => {
+  const mill = await open({ jobs, threads: 1 });
+  expect(await mill.result(await mill.run('invite', 'eve'))).toMatchObject({ to: 'eve', queue: 'mail' });
+});
+
 test('a class on the main thread can dispatch while its mill works off the backlog to close', async () => {
   const seen = [];
   class Countdown extends Job {

@@ -4,6 +4,9 @@ import { InvalidOptionError, MillClosedError, UnsupportedError } from '../errors
 import { OPEN_MILLS } from '../open-mills.js';
 import { RUNNING_CLASSES } from './class-definition.js';
 
+/** In a thread, a global function under this key gives the context of the job that is running. */
+export const RUNNING_JOB = Symbol.for('threadmill.runningJob');
+
 /** A job that was dispatched. Inside a job there is only its `id` to use. */
 export interface Dispatched<Result = unknown> {
   readonly id: string;
@@ -48,7 +51,7 @@ export class Dispatch<Data = unknown, Result = unknown> {
       return 'result' in added ? (added as Dispatched<Result>) : insideJob(name, added.id);
     };
     if (this.target) return addTo(this.target);
-    const [running] = RUNNING_CLASSES;
+    const [running = Reflect.get(globalThis, RUNNING_JOB)?.()] = RUNNING_CLASSES;
     const [mill = running, another] = OPEN_MILLS;
     if (!mill || another) throw noOneMill(name);
     try {
