@@ -5,8 +5,10 @@ export async function loadPeer<T>(name: string, importing: Promise<T>): Promise<
   try {
     return await importing;
   } catch (cause) {
+    const build =
+      name === 'better-sqlite3' ? ', and allow its install script (with pnpm: pnpm approve-builds)' : '';
     throw new UnsupportedError(
-      `This connection needs the package "${name}", which could not be loaded. Run: npm install ${name}`,
+      `This connection needs the package "${name}", which could not be loaded. Run: npm install ${name}${build}`,
       { cause },
     );
   }
