@@ -27,7 +27,8 @@ export function describeDurableOn(name) {
       store.url = await store.server.fresh();
     });
     afterAll(() => store.server.stop());
-    for (const topic of [elsewhere, sharing, lifetime, crashes, outages])
+    // Outages come first: a server that has crashed recovers every store that earlier tests left on it.
+    for (const topic of [outages, elsewhere, sharing, lifetime, crashes])
       describe(topic.name, () => topic(store));
   });
 }
