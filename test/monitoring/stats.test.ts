@@ -27,7 +27,7 @@ describe.each(['memory', 'SQLite'])('on %s', (store) => {
 
     const stats = await mill.stats();
     const counts = { delayed: 1, running: 1, completed: 3, dead: 1, died: 1, failed: 1, cancelled: 1 };
-    expect(stats).toMatchObject({ ...counts, waiting: 2, added: 10 });
+    expect(stats).toMatchObject({ ...counts, waiting: 2, added: 10, drainTime: null });
     expect(Object.entries(stats.queues)).toMatchObject([
       ['__proto__', { waiting: 2, paused: true, drainTime: null, runTime: null }],
       ['default', { ...counts, waiting: 0, paused: false, drainTime: 0, attempts: 5, failureRate: 0.4 }],

@@ -45,3 +45,9 @@ export function figuresOf({ counts, ages, rates, timings }: Evidence): Figures {
     drainTime: waiting === 0 ? 0 : pace === 0 ? null : Math.ceil((waiting / pace) * 1000),
   };
 }
+
+/** One queue's pace does not work off another's jobs, so all have drained when the slowest has. */
+export function slowestDrain(queues: readonly Figures[]): number | null {
+  const slowest = queues.reduce((most, { drainTime }) => Math.max(most, drainTime ?? Infinity), 0);
+  return slowest < Infinity ? slowest : null;
+}

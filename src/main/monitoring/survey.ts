@@ -3,7 +3,7 @@ import { RESERVED_QUEUES } from '../../shared/job-options.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import type { Core } from '../mill/core.js';
-import { type Evidence, figuresOf, noEvidence } from './figures.js';
+import { type Evidence, figuresOf, noEvidence, slowestDrain } from './figures.js';
 import type { LimitWatch } from './limit-watch.js';
 import type { Pulse } from './pulse.js';
 import { readRoster } from './roster.js';
@@ -58,14 +58,14 @@ export async function survey(
 
   const alerts = [...others.flatMap((report) => report.alerts), ...firing];
   const paused = (queue: string) => core.connections.some(({ pauses }) => pauses.has(queue));
+  const byQueue = [...queues]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([queue, evidence]) => [queue, { ...figuresOf(evidence), paused: paused(queue) }] as const);
   return {
     time: Date.now(),
     ...figuresOf(all),
-    queues: Object.fromEntries(
-      [...queues]
-        .sort(([a], [b]) => (a < b ? -1 : 1))
-        .map(([queue, evidence]) => [queue, { ...figuresOf(evidence), paused: paused(queue) }]),
-    ),
+    drainTime: slowestDrain(byQueue.map(([, figures]) => figures)),
+    queues: Object.fromEntries(byQueue),
     threads: self.threads,
     eventLoopDelay: self.eventLoopDelay,
     limits,
