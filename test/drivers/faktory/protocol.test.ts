@@ -92,6 +92,18 @@ test("another client's job runs here, keeps its fields on a retry, and dies into
   await expect(mill.deadLetters.list()).rejects.toMatchObject({ code: 'UNSUPPORTED' });
 });
 
+test("the retry of another client's job has a jid of its own, so that no ACK can end the wrong one", async () => {
+  const fake = await fakeFaktory();
+  const failing = mainJob('Failing', () => Promise.reject(new Error('no')), { backoff: '1h' });
+  await openMill({ connection: fake.url, jobs: [failing] });
+  const acknowledged = once(fake, 'ACK');
+  await push(fake.url, { jobtype: 'Failing', args: [] });
+  await acknowledged;
+  expect([...fake.scheduled.values()]).toMatchObject([
+    { job: { jid: expect.stringMatching(/^from-ruby-1\../), custom: { threadmill: { id: 'from-ruby-1' } } } },
+  ]);
+});
+
 test('a job of format 1 is one that other clients can run', async () => {
   const fake = await fakeFaktory();
   const driver = faktory({ url: fake.url });

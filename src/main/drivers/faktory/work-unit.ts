@@ -45,8 +45,8 @@ export function unitOf(full: Letter): WorkUnit {
   const threadmill = { ...headerOf({ ...letter, dueAt: 0, reserve: 0 }), ...(!foreign && { data }) };
   return {
     ...(foreign ?? { jobtype: name, args: data ? [JSON.parse(data)] : [], retry: RETRIES }),
-    // Faktory knows a reservation by its jid, so a copy that may be fetched before the ACK needs its own.
-    jid: foreign && later ? foreign.jid : `${id}.${randomBytes(4).toString('hex')}`,
+    // Faktory knows a reservation by its jid, and a copy may be fetched before the ACK, so it needs its own.
+    jid: `${id}.${randomBytes(4).toString('hex')}`,
     queue,
     at: later ? new Date(Math.min(dueAt, LAST_TIME)).toISOString() : undefined,
     reserve_for: Math.ceil(reserveOf(letter) / 1000),
