@@ -18,6 +18,7 @@ test.each([
   ['sqs://key:secret@mill', 'Credentials come from the AWS SDK'],
   ['sqs://a--b', 'single "-"'],
   ['sqs://mill?fifoo=true', 'Did you mean "fifo"?'],
+  ['sqs://mill?prefix=other', 'is its host'],
   ['sqs://mill?fifo=yes', 'true or false'],
 ])('%s is refused before anything is sent', async (connection, message) => {
   await expect(openMill({ connection })).rejects.toThrow(message);

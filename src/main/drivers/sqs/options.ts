@@ -59,6 +59,9 @@ export function optionsIn(text: string): unknown {
       'An SQS connection looks like sqs://PREFIX?region=eu-west-1. Credentials come from the AWS SDK.',
     );
   }
+  if (url.searchParams.has('prefix')) {
+    throw new InvalidOptionError('The prefix of an SQS connection is its host: sqs://PREFIX.');
+  }
   const given = Array.from(url.searchParams, ([key, value]) => [
     key,
     FLAGS.get(value.toLowerCase()) ?? value,
