@@ -16,7 +16,7 @@ export function stateIn() {
   };
 }
 
-/** The cases that send thousands of messages take the stand-in servers minutes. ALL_CASES=1 runs them too. */
+/** The cases that send thousands of messages take moto minutes. ALL_CASES=1 runs them too. */
 export const quickCasesFor = (driver) =>
   casesFor(driver).filter(
     ({ name }) =>
