@@ -44,3 +44,14 @@ test.runIf(findProgram('moto_server', 'Several connections'))(
     expect(mill.errors).toEqual([]);
   },
 );
+
+test('a call that covers every connection says which one lacks state', async () => {
+  const { url } = await fakeFaktory();
+  const mill = await openMill({ connections: { near: 'memory', far: url }, connection: 'near' });
+  for (const call of ['stats', 'metrics', 'idle', 'pause', 'resume']) {
+    await expect(mill[call](), call).rejects.toMatchObject({
+      code: 'UNSUPPORTED',
+      message: expect.stringMatching(`Faktory at ${new URL(url).host} keeps no .* state:`),
+    });
+  }
+});
