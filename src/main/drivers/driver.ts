@@ -75,6 +75,8 @@ export type Feature = 'records' | 'cells' | 'deadLetters' | 'priority' | 'renewa
 export interface Worker {
   /** The queues that its options and its jobs name. */
   queues(): Iterable<string>;
+  /** For a broker that takes queues in order: those to be emptied before this one, first to last. */
+  ahead(queue: string): string[];
   /** Whether it starts jobs of this queue now. */
   works(queue: string): boolean;
   /** The most milliseconds that an attempt can take, or `undefined` for a job that it does not know. */

@@ -41,9 +41,14 @@ export function brokersPart(core: Core, close: (options: { timeout: number }) =>
       ...queues.keys(),
       ...registry.all.flatMap(({ definition }) => definition.queue ?? []),
     ];
+    const fits = (queue: string) => queueNames?.test(queue) ?? true;
+    const listed = typeof work === 'boolean' ? undefined : [...work].filter(fits);
+    // A queue that may not use all the room would hold up the others while lanes stand idle.
+    const takesAllRoom = (queue: string) =>
+      connection.works(queue) && !queues.get(queue)?.concurrency && !queues.get(queue)?.rate;
     return {
-      queues: () =>
-        (typeof work === 'boolean' ? named() : [...work]).filter((queue) => queueNames?.test(queue) ?? true),
+      queues: () => listed ?? named().filter(fits),
+      ahead: (queue) => listed?.slice(0, Math.max(listed.indexOf(queue), 0)).filter(takesAllRoom) ?? [],
       works: (queue) => connection.works(queue),
       timeFor({ name, queue, options }) {
         const handler = registry.find(name);

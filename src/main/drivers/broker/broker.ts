@@ -16,6 +16,8 @@ export type Failures<Item> = Map<Item, Error>;
 export interface Receiving {
   /** At most the broker's `batch`. */
   readonly count: number;
+  /** For a broker with `ordersQueues`: the queues to take from instead, if they have a message. */
+  readonly ahead: readonly string[];
   /** Milliseconds to hide them for, if the broker lets the receiver choose. */
   readonly lease: number;
   /** With this, it waits for a message for as long as the broker allows, or until the signal. */
@@ -28,6 +30,8 @@ export interface Broker {
   readonly traits: Traits;
   /** The most messages that one request receives or acknowledges. */
   readonly batch: number;
+  /** One request can name several queues, and takes from the first that has a message. */
+  readonly ordersQueues?: boolean;
   open(): Promise<void>;
   close(): Promise<void>;
   attend?(worker: Worker): void;

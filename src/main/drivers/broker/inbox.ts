@@ -15,7 +15,8 @@ export interface Route {
   isOpen(): boolean;
   /** Waits a while for messages. Resolves to `undefined` if the broker failed. */
   receive(count: number): Promise<Delivery[] | undefined>;
-  arrived(): void;
+  /** Puts each in the inbox of its queue, which may be one that goes ahead of this. */
+  arrived(deliveries: Delivery[]): void;
   giveBack(deliveries: Delivery[]): void;
 }
 
@@ -35,6 +36,10 @@ export class Inbox {
   readonly #alarm = new Alarm(() => this.#giveBack());
 
   constructor(private readonly route: Route) {}
+
+  get isEmpty(): boolean {
+    return this.#held.length === 0;
+  }
 
   /** Whether a claim would find something, or start a poll. */
   get needsClaim(): boolean {
@@ -93,8 +98,7 @@ export class Inbox {
     if (this.dry) this.#ask(count);
     else if (deliveries) {
       this.#wanted -= deliveries.length;
-      this.put(deliveries);
-      this.route.arrived();
+      this.route.arrived(deliveries);
     }
   }
 

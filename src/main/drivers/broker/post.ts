@@ -89,6 +89,7 @@ export class Post {
     this.#lease = lease;
     const inbox = this.inbox(queue);
     const taken = inbox.take(count, accepts);
+    if (taken.length > 0 && inbox.isEmpty) this.#wakeBehind(queue);
     // With nobody to wake, the claim itself has to ask.
     while (!this.#worker && taken.length < count) {
       const deliveries = await this.#receive(queue, Math.min(count - taken.length, this.broker.batch));
@@ -140,21 +141,36 @@ export class Post {
       this.#inboxes.get(queue) ??
       new Inbox({
         batch: this.broker.batch,
-        isOpen: () => !signal.aborted && this.#worker?.works(queue) === true,
+        isOpen: () =>
+          !signal.aborted &&
+          this.#worker?.works(queue) === true &&
+          this.#ahead(queue).every((each) => this.inbox(each).isEmpty),
         receive: (count) =>
           this.#receive(queue, count, signal).then(
             (deliveries) => this.#admit(deliveries),
             (error) => this.failed(error),
           ),
-        arrived: () => this.#worker?.wake(queue),
+        arrived: (deliveries) => {
+          for (const each of deliveries) this.inbox(each.letter.queue).put([each]);
+          for (const each of new Set(deliveries.map(({ letter }) => letter.queue))) this.#worker?.wake(each);
+        },
         giveBack: (deliveries) => this.dispose(deliveries.map((each) => this.exits.unchanged(each))),
       });
     this.#inboxes.set(queue, inbox);
     return inbox;
   }
 
+  #ahead(queue: string): string[] {
+    return (this.broker.ordersQueues && this.#worker?.ahead(queue)) || [];
+  }
+
+  /** They ask for nothing while a message of this queue waits here. */
+  #wakeBehind(queue: string): void {
+    for (const each of this.#inboxes.keys()) if (this.#ahead(each).includes(queue)) this.#worker?.wake(each);
+  }
+
   #receive(queue: string, count: number, until?: AbortSignal): Promise<Delivery[]> {
-    return this.broker.receive(queue, { count, lease: this.#lease + HOLD, until });
+    return this.broker.receive(queue, { count, ahead: this.#ahead(queue), lease: this.#lease + HOLD, until });
   }
 
   async #admit(deliveries: Delivery[]): Promise<Delivery[]> {

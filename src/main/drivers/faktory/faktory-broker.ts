@@ -28,6 +28,7 @@ const singly = <Item>(items: readonly Item[], request: (item: Item) => Promise<u
 export class FaktoryBroker implements Broker {
   readonly traits: Traits;
   readonly batch = 1;
+  readonly ordersQueues = true;
   readonly #wid = randomBytes(8).toString('hex');
   /** Every `FETCH` also names this queue, so that a job pushed to it ends the wait. */
   readonly #bell = `threadmill.closing.${this.#wid}`;
@@ -106,7 +107,7 @@ export class FaktoryBroker implements Broker {
     }
   }
 
-  async receive(queue: string, { until }: Receiving): Promise<Delivery[]> {
+  async receive(queue: string, { ahead, until }: Receiving): Promise<Delivery[]> {
     this.#heart ??= setInterval(() => void this.#beat(), this.settings.beatEvery).unref();
     if (this.#state !== 'working')
       return until ? sleep(FETCH_WAIT, [], { signal: until }).catch(() => []) : [];
@@ -115,12 +116,12 @@ export class FaktoryBroker implements Broker {
     const ring = () => this.#rings.push(this.#ring());
     until?.addEventListener('abort', ring);
     const text = await this.#consumer
-      .callNow(`FETCH ${queue} ${this.#bell}`)
+      .callNow(`FETCH ${[...ahead, queue, this.#bell].join(' ')}`)
       .finally(() => until?.removeEventListener('abort', ring));
     if (text === null) return [];
     const unit: WorkUnit = JSON.parse(text);
     if (unit.queue === this.#bell) return this.#consumer.call('ACK', { jid: unit.jid }).then(() => []);
-    const letter = letterIn(unit, text, queue);
+    const letter = letterIn(unit, text, unit.queue ?? queue);
     this.#reserved.add(unit.jid);
     return [{ letter, receipt: unit.jid, heldUntil: now() + letter.reserve }];
   }
