@@ -1,7 +1,7 @@
 import { defineJob } from 'threadmill';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
-import { next, sharedStore } from '../monitoring/mills.js';
+import { eventually, next, sharedStore } from '../monitoring/mills.js';
 import { served } from './client.js';
 
 async function allPages(call, path) {
@@ -162,7 +162,8 @@ test.each([
       return data;
     },
   });
-  const { mill, call } = await served({ jobs: leaky }, { redact });
+  const { mill, call, url } = await served({ jobs: leaky }, { redact });
+  const stream = await fetch(`${url}/api/events?types=started,retrying,dead,completed`);
   const data = { user: [{ password: 'hunter2' }], more: new Map([['PASSWORD', 'hunter2']]) };
   const [{ id }] = await Promise.all([
     mill.add(leaky, data, { backoff: 0 }),
@@ -178,7 +179,9 @@ test.each([
     'dead-letters',
     'dead-letters/groups',
     'schedules',
+    'schedules/leaky',
     'presets',
+    'presets/preset',
   ]) {
     const { status, body } = await call(`GET /api/${path}`);
     expect(status).toBe(200);
@@ -186,6 +189,40 @@ test.each([
   }
   expect((await call('GET /api/jobs?search=hunter')).body.jobs).toEqual([]);
   expect((await call('GET /api/jobs?search=refused')).body.jobs).toHaveLength(1);
+  await mill.close();
+  const events = await stream.text();
+  for (const type of ['started', 'retrying', 'dead', 'completed']) expect(events).toContain(`event: ${type}`);
+  expect(events).not.toContain('hunter2');
+});
+
+test('a search does not find a hidden value by the letters of the word in its place', async () => {
+  const { mill, call } = await served({}, { redact: ['password'] });
+  await mill.run('echo', { password: 'contact' });
+  expect((await call('GET /api/jobs?search=act')).body.jobs).toEqual([]);
+});
+
+test.each(['JOB_CANCELLED', 'RESULT_GONE', 'MILL_CLOSED'])(
+  'a job that dies of an error with the code %s is dead to one who waits for it',
+  async (code) => {
+    const run = () => Promise.reject(Object.assign(new Error('Of its child'), { code }));
+    const { mill, call } = await served({ jobs: defineJob({ name: 'parent', runIn: 'main', run }) });
+    await mill.pause();
+    const { id } = await mill.add('parent', null, { attempts: 1 });
+    const result = vi.spyOn(mill, 'result');
+    const answer = call(`GET /api/jobs/${id}/result`);
+    await eventually(() => expect(result).toHaveBeenCalled());
+    await mill.resume();
+    expect((await answer).body).toMatchObject({ state: 'dead', error: { code } });
+  },
+);
+
+test('a job that dies after a wait for it has run out is a dead letter', async () => {
+  const { mill, call } = await served();
+  await mill.pause();
+  const { id } = await mill.add('fail');
+  expect((await call(`GET /api/jobs/${id}/result?timeout=1`)).status).toBe(202);
+  await Promise.all([next(mill, 'dead'), mill.resume()]);
+  expect((await call('GET /api/dead-letters')).body.jobs).toMatchObject([{ id }]);
 });
 
 test('bad input gets 400 naming the field, and adds nothing', async () => {
@@ -201,6 +238,12 @@ test('bad input gets 400 naming the field, and adds nothing', async () => {
     ['POST /api/jobs', { name: 'echo', options: { transfer: true } }, 'transfer'],
     ['POST /api/jobs', { name: 'echo', options: { connection: 'other' } }, 'connection'],
     ['POST /api/jobs', `{"name":"echo","data":${'['.repeat(1e5)}${']'.repeat(1e5)}}`, 'data'],
+    ['POST /api/jobs', '{"name":"echo","data":{"order":9007199254740993}}', 'data'],
+    [
+      'POST /api/tasks/echo/schedule',
+      `{"params":${'['.repeat(1e5)}${']'.repeat(1e5)},"options":{"repeat":{"every":"1h"}}}`,
+      'data',
+    ],
     ['POST /api/jobs/batch', { name: 'mail', items: [{ to: 'a' }, {}] }, 'data.to'],
     ['POST /api/schedules', { name: 'echo', options: { cron: '0 0 30 2 *' } }, 'cron'],
     ['POST /api/schedules', { name: 'echo', options: { cron: '99 * * * *' } }, 'cron'],

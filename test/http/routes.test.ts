@@ -1,6 +1,7 @@
 import { StoreError } from 'threadmill';
 import { sqlite } from 'threadmill/sqlite';
 import { expect, test, vi } from 'vitest';
+import { fakeFaktory } from '../drivers/faktory/server.js';
 import { eventually, next, open, sharedStore } from '../monitoring/mills.js';
 import { eventsOf, firstEvent, served } from './client.js';
 
@@ -13,6 +14,36 @@ test('a task runs once, or with `repeat` on schedules that do not replace each o
   for (const params of [{ n: 1 }, { n: 1 }, { n: 2 }]) await call(route, { params, options });
   expect((await call('GET /api/schedules')).body.schedules).toMatchObject([options.repeat, options.repeat]);
   expect((await call('POST /api/tasks/ecko/schedule')).status).toBe(404);
+});
+
+test('a task that repeats on two queues has a schedule for each', async () => {
+  const { mill, call } = await served();
+  for (const queue of ['eu', 'us'])
+    await call('POST /api/tasks/echo/schedule', { options: { queue, repeat: { every: '1h' } } });
+  expect(await mill.schedules.list()).toHaveLength(2);
+});
+
+test('on a broker without state, jobs are added, and what needs records gets 501 with the remedy', async () => {
+  const { call, url } = await served({ connection: (await fakeFaktory()).url, work: false });
+  expect((await call('POST /api/jobs', { name: 'echo' })).status).toBe(201);
+  for (const path of ['/health', '/api/info', '/api/tasks'])
+    expect.soft((await call(`GET ${path}`)).status, path).toBe(200);
+  const error = { code: 'UNSUPPORTED', message: expect.stringContaining('state:') };
+  for (const route of [
+    'GET /api/stats',
+    'GET /metrics',
+    'GET /api/jobs',
+    'GET /api/jobs?search=a',
+    'GET /api/jobs/a',
+    'GET /api/jobs/a/result',
+    'GET /api/jobs/a/explain',
+    'POST /api/jobs/a/cancel',
+    'GET /api/dead-letters',
+    'GET /api/dead-letters/groups',
+    'POST /api/pause',
+  ])
+    expect.soft(await call(route), route).toMatchObject({ status: 501, body: { error } });
+  expect(await firstEvent(await fetch(`${url}/api/events`), 'unavailable')).toMatchObject({ error });
 });
 
 test('tasks include those that only a worker has', async () => {

@@ -1,29 +1,17 @@
 import { InvalidDataError } from '../../shared/errors.js';
 import { codeOf, toError } from '../../shared/failure.js';
+import { parseExactly } from '../http/parse-json.js';
 
 /** The most characters in a line. No store takes a larger job. */
 const LONGEST_LINE = 2 ** 28;
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
-
-/** `JSON.parse` would round it in silence, and such a number is most often an id. */
-const unsafeIntegerIn = (json: string): string | undefined =>
-  /\d{16}/.test(json)
-    ? json
-        .match(STRING_OR_NUMBER)
-        ?.find((token) => /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)))
-    : undefined;
-
 export function parseJson(text: string): unknown {
-  let value: unknown;
   try {
-    value = JSON.parse(text);
+    return parseExactly(text);
   } catch (cause) {
-    throw new InvalidDataError(`Not valid JSON: ${toError(cause).message}.`, { cause });
+    if (!(cause instanceof SyntaxError)) throw cause;
+    throw new InvalidDataError(`Not valid JSON: ${cause.message}.`, { cause });
   }
-  const unsafe = unsafeIntegerIn(text)?.slice(0, 40);
-  if (unsafe) throw new InvalidDataError(`The number ${unsafe} would lose digits. Put it in quotes.`);
-  return value;
 }
 
 /** JSON that was typed as an argument, where the shell is the usual cause of a fault. */

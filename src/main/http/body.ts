@@ -1,3 +1,5 @@
+import { ThreadmillError } from '../../shared/errors.js';
+import { parseExactly } from './parse-json.js';
 import { Refusal } from './refusal.js';
 
 const tooLarge = (maxBody: number) =>
@@ -24,9 +26,9 @@ export async function readBody(request: Request, maxBody: number): Promise<unkno
   if (Number(length) > maxBody) throw tooLarge(maxBody);
   try {
     const bytes = await (length === null ? readStream(request, maxBody) : request.arrayBuffer());
-    return bytes.byteLength === 0 ? {} : JSON.parse(utf8.decode(bytes));
+    return bytes.byteLength === 0 ? {} : parseExactly(utf8.decode(bytes));
   } catch (error) {
-    if (error instanceof Refusal) throw error;
+    if (error instanceof ThreadmillError) throw error;
     throw new Refusal('INVALID_JSON', `The body is not JSON in UTF-8: ${(error as Error).message}`);
   }
 }

@@ -4,6 +4,7 @@ import { storedStatesOf, toRecord } from '../dispatch/record.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { ListFilter } from '../mill/listing.js';
 import { locate } from '../mill/records.js';
+import { REDACTED } from './json.js';
 import type { Presenter } from './presenter.js';
 import type { Context } from './route.js';
 import { findPage } from './scan.js';
@@ -19,9 +20,10 @@ function holding(text: string, presenter: Presenter): (job: StoredJob) => boolea
     if (!mayHold(job.data) && !mayHold(job.result) && !mayHold(job.error)) return false;
     // It must be in what the client may see, or a search could spell out what is redacted.
     const { data, result, error } = presenter.summary(toRecord(job), Infinity);
-    return mayHold(
-      JSON.stringify([data ?? '', result ?? '', error?.name ?? '', error?.message ?? '', error?.code ?? '']),
+    const shown = [data, result, error?.name, error?.message, error?.code].filter(
+      (part) => part !== undefined,
     );
+    return shown.some((part) => mayHold(JSON.stringify(part).replaceAll(`"${REDACTED}"`, '')));
   };
 }
 

@@ -5,6 +5,9 @@ import type { Mill } from '../mill/mill.js';
 type Outcome = Pick<JobRecord, 'state' | 'result' | 'error'>;
 type Waiter = (outcome: Promise<Outcome>) => void;
 
+export const isOver = ({ state }: JobRecord): boolean =>
+  state === 'completed' || state === 'dead' || state === 'cancelled';
+
 /** Requests that wait for jobs. The mill cannot stop waiting, so it waits once for a job however many ask. */
 export class Waits {
   readonly #waiters = new Map<string, Set<Waiter>>();
@@ -41,8 +44,11 @@ export class Waits {
     try {
       return { state: 'completed', result: await this.mill.result(id), error: undefined };
     } catch (error) {
+      // A job may die of any error, such as its child's cancellation, so the code decides only without a record.
+      const job = await this.mill.get(id);
+      if (job && isOver(job)) return job;
       const code = codeOf(error);
-      if (code === 'RESULT_GONE' || code === 'MILL_CLOSED') throw error;
+      if (code === 'RESULT_GONE' || code === 'MILL_CLOSED' || code === 'STORE_FAILED') throw error;
       if (code === 'JOB_CANCELLED') return { state: 'cancelled', result: undefined, error: undefined };
       return { state: 'dead', result: undefined, error: toError(error) };
     }

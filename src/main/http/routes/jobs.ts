@@ -1,15 +1,12 @@
-import type { JobRecord } from '../../../shared/record.js';
 import * as field from '../fields.js';
 import { notFound, Refusal } from '../refusal.js';
 import { json } from '../reply.js';
 import { type Context, OK, type Routes } from '../route.js';
 import * as schema from '../schemas.js';
 import { searchPage } from '../search.js';
-import { Waits } from '../waits.js';
+import { isOver, Waits } from '../waits.js';
 
 const [USUAL_WAIT, LONGEST_WAIT] = [30_000, 300_000];
-
-const isOver = ({ state }: JobRecord) => state === 'completed' || state === 'dead' || state === 'cancelled';
 
 export function jobRoutes(context: Context) {
   const { mill, presenter } = context;

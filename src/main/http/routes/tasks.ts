@@ -1,4 +1,6 @@
 import { createHash } from 'node:crypto';
+import { codeOf } from '../../../shared/failure.js';
+import { snapshot } from '../../../shared/snapshot.js';
 import * as field from '../fields.js';
 import { Refusal } from '../refusal.js';
 import type { Context, Routes } from '../route.js';
@@ -19,7 +21,12 @@ export function taskRoutes({ mill, core, presenter }: Context) {
       response: objectOf({ tasks: arrayOf(objectOf({ name: string, workers: schema.number })) }),
       async handle() {
         const counts = new Map(core.registry.names.both.map((name) => [name, 0]));
-        for (const { jobs } of (await mill.stats()).workers)
+        const { workers } = await mill.stats().catch((error) => {
+          // A broker without `state` knows of no workers, and jobs can still be added to it.
+          if (codeOf(error) === 'UNSUPPORTED') return { workers: [] };
+          throw error;
+        });
+        for (const { jobs } of workers)
           for (const name of jobs) counts.set(name, (counts.get(name) ?? 0) + 1);
         return { tasks: [...counts.keys()].sort().map((name) => ({ name, workers: counts.get(name) ?? 0 })) };
       },
@@ -37,8 +44,9 @@ export function taskRoutes({ mill, core, presenter }: Context) {
         if (!repeat) return { id: (await mill.add(name, params, options)).id };
         // The same request again changes nothing, and another one does not replace it.
         const { cron, every, tz: timezone } = repeat;
+        const data = snapshot(params, 'data', name, true);
         const digest = createHash('sha256')
-          .update(JSON.stringify([name, cron, every, timezone, params]))
+          .update(JSON.stringify([name, cron, every, timezone, data, options.queue]))
           .digest('hex');
         const id = `${name.slice(0, 150).toWellFormed()}:${digest.slice(0, 12)}`;
         const schedule = await mill.schedule(name, params, { id, ...options, cron, every, timezone });
