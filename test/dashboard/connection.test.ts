@@ -3,6 +3,7 @@ import { createServer, request } from 'node:http';
 import express from 'express';
 import { createHandler } from 'threadmill/http';
 import { expect, onTestFinished } from 'vitest';
+import { fakeFaktory } from '../drivers/faktory/server.js';
 import { open as openMill } from '../monitoring/mills.js';
 import { dashboard, follow, press, rowsOf, soon, test, textOf, tile, visit } from './browser.js';
 
@@ -101,6 +102,14 @@ test('a store that is out of reach is told apart from a server that is', async (
   );
   const page = await visit(url);
   await textOf(page.getByRole('alert')).toContain('The store is out of reach. It refused.');
+});
+
+test('a broker without state is not taken for a store that is out of reach', async () => {
+  const { open } = await dashboard({ connection: (await fakeFaktory()).url, work: false });
+  const page = await open();
+  await textOf(page.getByRole('alert')).toMatch(/^There are no figures to show\..*state:/);
+  await follow(page, 'Jobs');
+  await textOf(page.getByRole('alert')).toMatch(/^(?!There are no figures).*keeps no records/);
 });
 
 test('a token is asked for, kept across a reload, and never put in a URL', async () => {

@@ -11,8 +11,8 @@ const [FIRST_RETRY, LONGEST_RETRY] = [500, 8000];
 
 export type Link =
   | { state: 'connecting' | 'live' | 'locked' }
-  /** `lost` is the server; `unavailable` is its store. */
-  | { state: 'lost' | 'unavailable'; message: string };
+  /** `lost` is the server; `unavailable` is its store; `unsupported` is a store that keeps no figures. */
+  | { state: 'lost' | 'unavailable' | 'unsupported'; message: string };
 
 export type Point = Figures & { time: number };
 
@@ -48,7 +48,10 @@ async function follow(stop: AbortSignal): Promise<void> {
       clearTimeout(timer);
       timer = watchdog();
       if (event.type === 'stats') record(event.data);
-      else link.value = { state: 'unavailable', message: event.data.error.message };
+      else {
+        const { code, message } = event.data.error;
+        link.value = { state: code === 'UNSUPPORTED' ? 'unsupported' : 'unavailable', message };
+      }
     }
   } finally {
     clearTimeout(timer);

@@ -66,6 +66,13 @@ export function App() {
         {status.state === 'unavailable' && (
           <Outage title="The store is out of reach" message={status.message} />
         )}
+        {status.state === 'unsupported' && view === '' && (
+          <Warning>
+            <p>
+              <strong>There are no figures to show.</strong> {status.message}
+            </p>
+          </Warning>
+        )}
         {status.state === 'connecting' ? <Loading /> : <View key={query.id} query={query} />}
       </main>
       <QuestionDialog />

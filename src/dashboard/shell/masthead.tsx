@@ -13,6 +13,7 @@ const STATES = {
   locked: 'Locked',
   lost: 'Offline',
   unavailable: 'No store',
+  unsupported: 'No records',
 };
 
 function signOut(): void {
