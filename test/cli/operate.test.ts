@@ -106,3 +106,15 @@ test('serve and status --watch run until a signal, and work no jobs', async () =
   expect(await (await fetch(`${url}/api/stats`)).json()).toMatchObject({ waiting: 1, workers: [] });
   expect(await Promise.all([server.stop(), status.stop()])).toEqual([0, 0]);
 });
+
+test.each([
+  [['--redact', 'pin,key', '--redact', 'card'], { pin: '[redacted]', card: '[redacted]', to: 'Ada' }],
+  [['--redact'], '[redacted]'],
+])('serve %j hides what it is told to', async (flags, data) => {
+  const { open, start } = project();
+  const { id } = await (await open()).add('echo', { pin: 1, card: 2, to: 'Ada' });
+  const server = start('serve', '--port', '0', '--json', ...flags);
+  const { url } = await server.next(Boolean);
+  expect((await (await fetch(`${url}/api/jobs/${id}`)).json()).data).toEqual(data);
+  await server.stop();
+});

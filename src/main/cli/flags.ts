@@ -13,6 +13,7 @@ export interface ServerFlags {
   host?: string;
   token?: string;
   readOnly?: boolean;
+  redact?: string[] | true;
 }
 
 export const wholeNumber =
@@ -22,6 +23,14 @@ export const wholeNumber =
     const end = most === Number.MAX_SAFE_INTEGER ? 'up' : `to ${most}`;
     throw new InvalidArgumentError(`Give a whole number from ${least} ${end}.`);
   };
+
+/** A flag that is given twice adds to its list. */
+export function fieldNames(text: string, earlier: string[] | true = []): string[] | true {
+  const names = text.split(',').map((name) => name.trim());
+  if (names.includes(''))
+    throw new InvalidArgumentError('Give names with commas and no spaces, such as password,token.');
+  return earlier === true || [...earlier, ...names];
+}
 
 export function number(text: string): number {
   if (text.trim() !== '' && Number.isFinite(Number(text))) return Number(text);

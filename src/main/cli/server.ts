@@ -3,7 +3,10 @@ import type { Mill } from '../mill/mill.js';
 import type { ServerFlags } from './flags.js';
 
 /** Serves the dashboard and the HTTP API. A worker without `--port` never loads their code. */
-export async function listen(mill: Mill, { port, host, token, readOnly }: ServerFlags): Promise<Server> {
+export async function listen(
+  mill: Mill,
+  { port, host, token, readOnly, redact }: ServerFlags,
+): Promise<Server> {
   const { serve } = await import('../http/serve.js');
-  return serve(mill, { port, host, token, readOnly });
+  return serve(mill, { port, host, token, readOnly, redact });
 }
