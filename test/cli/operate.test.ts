@@ -95,6 +95,16 @@ test('schedules are paused, run and removed, and no command fires their ticks', 
   expect((await mill.list()).jobs).toMatchObject([{ id, data: 7, state: 'waiting' }]);
 });
 
+test('a job whose caller got its error is not listed as a dead letter, and a retry says why', async () => {
+  const { path, json, run } = project();
+  const jobs = [mainJob('fail', () => Promise.reject(new Error('No')))];
+  const mill = await openMill({ connection: `sqlite:${path('jobs.db')}`, jobs });
+  await expect(mill.run('fail', null, { id: 'heard', attempts: 1 })).rejects.toThrow('No');
+  expect(await json('jobs', '--state', 'dead')).toMatchObject([{ id: 'heard' }]);
+  expect(await json('dead', 'list')).toEqual([]);
+  expect((await run('dead', 'retry', 'heard')).stderr).toContain('its caller got the error');
+});
+
 test('serve and status --watch run until a signal, and work no jobs', async () => {
   const { open, start } = project();
   const mill = await open();

@@ -1,6 +1,8 @@
-import type { JobRecord, JobState } from '../../../shared/record.js';
+import type { JobPage, JobRecord, JobState } from '../../../shared/record.js';
 import { JsonWriter } from '../../http/json.js';
 import { Presenter } from '../../http/presenter.js';
+import type { ListFilter } from '../../mill/listing.js';
+import type { Mill } from '../../mill/mill.js';
 import type { StoreFlags } from '../flags.js';
 import { jsonLine } from '../inert.js';
 import { print, remark, type Style } from '../output.js';
@@ -15,6 +17,8 @@ interface ListFlags extends StoreFlags {
   limit: number;
   all?: boolean;
 }
+
+type Read = (mill: Mill, filter: Omit<ListFilter, 'state'>) => Promise<JobPage>;
 
 const PAGE = 1000;
 const PREVIEW = 100;
@@ -56,15 +60,15 @@ const DEAD_COLUMNS: Column<JobRecord>[] = [
 ];
 
 /** Prints a page at a time, so that memory stays flat however many are listed. */
-function list(flags: ListFlags, columns: Column<JobRecord>[], noun: string): Promise<void> {
-  const { state, queue, name } = flags;
+function list(flags: ListFlags, columns: Column<JobRecord>[], noun: string, read: Read): Promise<void> {
+  const { queue, name } = flags;
   const wanted = flags.all ? Infinity : flags.limit;
   const presenter = new Presenter();
   return withStore(flags, async (mill) => {
     let shown = 0;
     let cursor: string | undefined;
     do {
-      const page = await mill.list({ state, queue, name, cursor, limit: Math.min(PAGE, wanted - shown) });
+      const page = await read(mill, { queue, name, cursor, limit: Math.min(PAGE, wanted - shown) });
       if (flags.json) await print(page.jobs.map((job) => jsonLine(presenter.job(job, true))));
       else if (page.jobs.length > 0) await print(table(columns, page.jobs).slice(shown > 0 ? 1 : 0));
       shown += page.jobs.length;
@@ -75,7 +79,8 @@ function list(flags: ListFlags, columns: Column<JobRecord>[], noun: string): Pro
   });
 }
 
-export const jobs = (flags: ListFlags): Promise<void> => list(flags, JOB_COLUMNS, 'jobs');
+export const jobs = (flags: ListFlags): Promise<void> =>
+  list(flags, JOB_COLUMNS, 'jobs', (mill, filter) => mill.list({ ...filter, state: flags.state }));
 
 export const deadLetters = (flags: ListFlags): Promise<void> =>
-  list({ ...flags, state: 'dead' }, DEAD_COLUMNS, 'dead letters');
+  list(flags, DEAD_COLUMNS, 'dead letters', (mill, filter) => mill.deadLetters.list(filter));

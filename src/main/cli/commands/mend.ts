@@ -22,7 +22,8 @@ async function forEach(
   const acting = [...new Set(ids)].map(async (id) => {
     if (await act(id)) return true;
     const job = await mill.get(id);
-    fail(job ? `Job "${id}" was not ${verb}: its state is ${job.state}.` : unknownJob(id));
+    const why = job?.state === 'dead' ? ` ${(await mill.explain(id)).message}` : '';
+    fail(job ? `Job "${id}" was not ${verb}: its state is ${job.state}.${why}` : unknownJob(id));
     return false;
   });
   return (await Promise.all(acting)).filter(Boolean).length;

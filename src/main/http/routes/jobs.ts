@@ -23,7 +23,11 @@ export function jobRoutes(context: Context) {
     handle: async ({ params: { id } }: { params: { id: string } }) =>
       (await mill.deadLetters.retry(id)) > 0
         ? OK
-        : wrongState(id, 'Only a dead letter can be retried, and not while another job holds its key.'),
+        : wrongState(
+            id,
+            'Only a dead letter can be retried, and not while another job holds its key. ' +
+              'A job whose error went to its caller is not one.',
+          ),
   };
 
   return {
