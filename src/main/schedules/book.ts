@@ -20,7 +20,10 @@ const MAX_BATCH_TEXT = 1_000_000;
 const DECLARED_LINGER = 30 * 86_400_000;
 
 /** Makes a schedule's new entry; `undefined` stands for none. It is called again if a rival came first. */
-export type Change = (stored: Entry | undefined, now: number) => Entry | undefined;
+export type Change = (
+  stored: Entry | undefined,
+  now: number,
+) => Entry | undefined | Promise<Entry | undefined>;
 
 export interface Edited {
   readonly before: Entry | undefined;
@@ -105,7 +108,9 @@ export class Book {
   async #apply(edits: Edit[]): Promise<Edit[]> {
     const { now, values } = await this.#read(edits.map(({ key }) => key));
     const readAt = elapsed();
-    const drafts = edits.map((edit) => this.#draft(edit, values.get(edit.key), now, readAt));
+    const drafts = await Promise.all(
+      edits.map((edit) => this.#draft(edit, values.get(edit.key), now, readAt)),
+    );
     let size = 0;
     const writes = drafts.filter((each) => each !== undefined);
     const fitting = writes.filter(({ cell }) => {
@@ -124,12 +129,12 @@ export class Book {
   }
 
   /** Works out what an edit writes. One that writes nothing, or fails, is answered here. */
-  #draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
+  async #draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
     try {
       const known = this.#known.get(edit.key);
       const before =
         text === undefined ? undefined : text === known?.text ? known.entry : fromCell<Entry>(edit.key, text);
-      const after = edit.change(before, now);
+      const after = await edit.change(before, now);
       const edited = { before, after, now, readAt };
       const value = after && (after === before ? text : toCell(after));
       if (!after || !value) this.#known.delete(edit.key);

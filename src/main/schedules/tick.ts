@@ -77,7 +77,12 @@ export function movedOn(entry: Entry, { from, now, last, outcome }: Ticked): Ent
 }
 
 /** A run's id names its tick, so the successor of a process that died after adding it adds a duplicate. */
-export async function addTick(core: Core, terms: Terms, time: number): Promise<Outcome> {
+export async function addTicks(core: Core, from: Entry, ticks: number[], now: number): Promise<Ticked> {
+  const outcomes = await Promise.all(ticks.map((time) => addTick(core, from.terms, time)));
+  return { from, now, last: ticks.at(-1) ?? from.nextAt, outcome: outcomes.at(-1) ?? 'refused' };
+}
+
+async function addTick(core: Core, terms: Terms, time: number): Promise<Outcome> {
   const id = `${terms.id}:${time}`;
   try {
     return (await addRun(core, terms, time, id)).id === id ? 'added' : 'overlaps';

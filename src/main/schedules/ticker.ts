@@ -63,7 +63,7 @@ export class Ticker {
     this.#visits.end();
     this.#agenda.clear();
     this.#lookAlarm.clear();
-    await Promise.all([this.#looks.caughtUp(), this.#visits.caughtUp(), this.book.flushed()]);
+    await Promise.all([this.#looks.caughtUp(), this.#visits.caughtUp()]);
   }
 
   /** Reads every schedule again, because this process knows more jobs than it did. */

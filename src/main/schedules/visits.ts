@@ -4,7 +4,7 @@ import type { Core } from '../mill/core.js';
 import type { Book, Edited } from './book.js';
 import type { Declarations } from './declarations.js';
 import type { Entry } from './entry.js';
-import { addTick, claimed, due, isRivals, movedOn, type Ticked } from './tick.js';
+import { addTicks, claimed, due, isRivals, movedOn, type Ticked } from './tick.js';
 
 /** With more visits than this under way, their runs get a head start over the bookkeeping. */
 const BURST = 500;
@@ -40,11 +40,12 @@ export class Visits {
   }
 
   async caughtUp(): Promise<void> {
-    await Promise.allSettled(this.#underWay.values());
+    await Promise.allSettled([...this.#underWay.values(), this.book.flushed()]);
   }
 
   /** Resolves to the schedule as the visit has left it. One that is under way is waited for first. */
   pay(id: string): Promise<Edited> {
+    if (!this.core.connection().durable) return this.#visitAlone(id);
     const again = () => this.pay(id);
     const earlier = this.#underWay.get(id);
     if (earlier) return earlier.then(again, again);
@@ -53,15 +54,22 @@ export class Visits {
     return visit;
   }
 
+  /** In memory there is no rival, and no store to fail, so one edit does it all. */
+  #visitAlone(id: string): Promise<Edited> {
+    const change = async (stored: Entry | undefined, now: number) => {
+      const { entry, ticks } = this.#due(id, stored, now);
+      return entry && ticks.length > 0 ? movedOn(entry, await addTicks(this.core, entry, ticks, now)) : entry;
+    };
+    return this.book.edit(id, change, false);
+  }
+
   async #visit(id: string): Promise<Edited> {
     try {
       let ticked = this.#unnoted.get(id);
       if (!ticked) {
-        const { edited, entry, ticks } = await this.#claim(id);
-        const last = ticks.at(-1);
-        if (!entry || last === undefined) return edited;
-        const outcomes = await Promise.all(ticks.map((time) => addTick(this.core, entry.terms, time)));
-        ticked = { from: entry, now: edited.now, last, outcome: outcomes.at(-1) ?? 'refused' };
+        const { edited, ticks } = await this.#claim(id);
+        if (!edited.after || ticks.length === 0) return edited;
+        ticked = await addTicks(this.core, edited.after, ticks, edited.now);
         this.#unnoted.set(id, ticked);
         if (this.#underWay.size > BURST) await this.#headStart();
       }
@@ -80,21 +88,30 @@ export class Visits {
     return this.#lull;
   }
 
-  async #claim(id: string): Promise<{ edited: Edited; entry: Entry | undefined; ticks: number[] }> {
-    const { durable, hints } = this.core.connection();
+  #due(id: string, stored: Entry | undefined, now: number): { entry: Entry | undefined; ticks: number[] } {
+    const entry = this.declarations.view(id, stored, now);
+    if (
+      !entry ||
+      this.#beganAt === undefined ||
+      !this.declarations.runs(entry) ||
+      isRivals(entry, this.core.calls.nodeId, now)
+    ) {
+      return { entry: stored, ticks: [] };
+    }
+    return due(entry, now, elapsed() - this.#beganAt);
+  }
+
+  async #claim(id: string): Promise<{ edited: Edited; ticks: number[] }> {
     let ticks: number[] = [];
     const claim = (stored: Entry | undefined, now: number) => {
-      ticks = [];
-      const entry = this.declarations.view(id, stored, now);
-      if (!entry || this.#beganAt === undefined || !this.declarations.runs(entry)) return stored;
-      if (isRivals(entry, hints.nodeId, now)) return stored;
-      const found = due(entry, now, elapsed() - this.#beganAt);
+      const found = this.#due(id, stored, now);
       ticks = found.ticks;
-      // In memory there are no rivals.
-      return durable && ticks.length > 0 ? claimed(found.entry, hints.nodeId, now) : found.entry;
+      return found.entry && ticks.length > 0
+        ? claimed(found.entry, this.core.calls.nodeId, now)
+        : found.entry;
     };
     const edited = await this.book.edit(id, claim, false);
-    return { edited, entry: edited.after, ticks };
+    return { edited, ticks };
   }
 
   #moveOn(id: string, ticked: Ticked): Promise<Edited> {
