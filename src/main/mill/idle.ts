@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../../shared/clock.js';
 import { RESERVED_QUEUES } from '../../shared/job-options.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
@@ -34,8 +35,10 @@ async function waitedFor(connection: Connection, core: Core, counts: Counts): Pr
   for (let waited = false; core.state !== 'closed'; waited = true) {
     let progress = connection.nextProgress();
     if (!core.dispatcher.feeds.holdJobsOf(connection)) {
+      const asked = now();
       if (await hasWork(connection, counts)) {
-        if (connection.durable) progress = sleep(ASK_EVERY);
+        // A store that is slow to count must have most of its time left for the jobs.
+        if (connection.durable) progress = sleep(Math.min(Math.max(ASK_EVERY, 2 * (now() - asked)), 1000));
       } else if (connection.intake.busy) progress = sleep(0);
       else return waited;
     }
