@@ -77,19 +77,19 @@ export const records = [
     assert.deepEqual(await store.list({ name: 'job', key: 'k' }), ['b']);
   }),
 
-  ranked('oldestWaiting follows the waiting job with the lowest position', async (store) => {
+  ranked('oldestWaiting is the earliest time among the first waiting jobs', async (store) => {
     await store.add(
-      newJob('a', { addedAt: 30, name: 'x', group: 'g' }),
-      newJob('b', { addedAt: 10 }),
+      newJob('a', { addedAt: 30 }),
+      newJob('b', { addedAt: 10, name: 'x', group: 'g' }),
       newJob('c', { addedAt: 20, priority: 1 }),
     );
-    await store.expectCounts({ oldestWaiting: 30 });
-    const first = await store.claimOne({ names: ['x'] });
     await store.expectCounts({ oldestWaiting: 10 });
-    await store.records.cancel(['b']);
+    const first = await store.claimOne({ names: ['x'] });
     await store.expectCounts({ oldestWaiting: 20 });
-    await store.settle(first, 'waiting');
+    await store.records.cancel(['c']);
     await store.expectCounts({ oldestWaiting: 30 });
+    await store.settle(first, 'waiting');
+    await store.expectCounts({ oldestWaiting: 10 });
     await store.claim({ names: ['job', 'x'] });
     await store.expectCounts({ oldestWaiting: 0 });
   }),

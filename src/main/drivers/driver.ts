@@ -235,7 +235,10 @@ export interface Query {
  * fall when records are deleted; so are `added`, and `died` for jobs that became dead letters.
  */
 export interface Counts extends Record<StoredState | 'added' | 'died', number> {
-  /** Since when the waiting job with the lowest position could have run (`addedAt` or `dueAt`), or 0. */
+  /**
+   * Since when a waiting job could have run (`dueAt`, or else `addedAt`), or 0. It is the earliest among at
+   * least the 16 with the lowest positions: one alone may be just back from a retry, and hide older ones.
+   */
   oldestWaiting: number;
 }
 

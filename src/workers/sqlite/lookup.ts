@@ -65,12 +65,12 @@ const COUNTS =
   'SELECT queue, state, sum(jobs), sum(entered), sum(added) FROM threadmill_counts GROUP BY 2, 1';
 
 const OLDEST_WAITING = `
-  SELECT job.queue, iif(due_at > 0, due_at, added_at) FROM (
-    SELECT min((
-      SELECT min(position) FROM threadmill_jobs INDEXED BY threadmill_by_state
-      WHERE state = 'waiting' AND queue = line.queue AND name = line.name
-    )) AS lowest FROM threadmill_counts AS line WHERE state = 'waiting' AND jobs > 0 GROUP BY queue
-  ) CROSS JOIN threadmill_jobs AS job ON position = lowest`;
+  SELECT queue, min((
+    SELECT min(since) FROM (
+      SELECT iif(due_at > 0, due_at, added_at) AS since FROM threadmill_jobs INDEXED BY threadmill_by_state
+      WHERE state = 'waiting' AND queue = line.queue AND name = line.name ORDER BY position LIMIT 16
+    )
+  )) FROM threadmill_counts AS line WHERE state = 'waiting' AND jobs > 0 GROUP BY queue`;
 
 const NO_JOBS: Counts = {
   blocked: 0,

@@ -41,6 +41,17 @@ export class Ordered<T> {
     return first;
   }
 
+  /** The first few items, in order. */
+  front(count: number): T[] {
+    const items: T[] = [];
+    for (let first = this.peek(); first !== undefined && items.length < count; first = this.peek()) {
+      items.push(first);
+      this.shift(first);
+    }
+    for (const item of items) this.push(item);
+    return items;
+  }
+
   /** Removes the item that `peek` has just returned. */
   shift(first: T): void {
     this.#size--;

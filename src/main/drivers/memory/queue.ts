@@ -53,8 +53,8 @@ export class Queue {
   }
 
   count(): Counts {
-    const oldest = this.sequence.at(this.#positions.peek() ?? 0);
-    const oldestWaiting = oldest ? oldest.dueAt || oldest.addedAt : 0;
+    const first = this.#positions.front(16).flatMap((position) => this.sequence.at(position) ?? []);
+    const oldestWaiting = first.length > 0 ? Math.min(...first.map((job) => job.dueAt || job.addedAt)) : 0;
     return { ...this.counts, waiting: this.#positions.size, oldestWaiting };
   }
 }

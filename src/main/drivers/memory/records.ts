@@ -1,3 +1,4 @@
+import { byPosition } from '../cursor.js';
 import type { Bound, Counts, Query, Records } from '../driver.js';
 import { isFinal, type StoredJob } from '../stored-job.js';
 import type { Jobs } from './jobs.js';
@@ -9,7 +10,8 @@ export class MemoryRecords implements Records {
     return this.#find(ids);
   }
 
-  async list({ states, queue, name, key, parent, limit, cursor }: Query) {
+  async list(query: Query) {
+    const { states, queue, name, key, parent, limit, cursor } = byPosition(query);
     const matches = (job: StoredJob): boolean =>
       (states === undefined || states.includes(job.state)) &&
       (queue === undefined || job.queue === queue) &&

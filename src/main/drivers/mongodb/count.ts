@@ -1,7 +1,7 @@
 import type { Counts } from '../driver.js';
 import { noCounts } from '../no-counts.js';
 import type { StoredState } from '../stored-job.js';
-import { type JobDocument, LEASED } from './document.js';
+import { LEASED } from './document.js';
 import { releaseParents } from './parents.js';
 import { MOST_RANGES, type Store, slices, UNJOURNALED } from './store.js';
 import { type Amounts, increase, type Tallied } from './tallies.js';
@@ -49,13 +49,14 @@ async function findOldestWaiting(store: Store, queue: string): Promise<number> {
     sort: { position: 1 },
     projection: { position: 1, addedAt: 1, dueAt: 1 },
     hint: 'states',
+    limit: 16,
   } as const;
-  let oldest: JobDocument | undefined;
+  const times: number[] = [];
   for (const names of slices(await store.namesIn(queue, ['waiting']), MOST_RANGES)) {
-    const job = await store.jobs.findOne({ queue, state: 'waiting', name: { $in: names } }, options);
-    if (job && job.position < (oldest?.position ?? Infinity)) oldest = job;
+    const jobs = await store.jobs.find({ queue, state: 'waiting', name: { $in: names } }, options).toArray();
+    times.push(...jobs.map((job) => Number(job.dueAt ?? job.addedAt)));
   }
-  return Number(oldest?.dueAt ?? oldest?.addedAt ?? 0);
+  return times.length > 0 ? Math.min(...times) : 0;
 }
 
 async function countQueue(store: Store, queue: string, tallied: Counts): Promise<Counts> {

@@ -80,13 +80,18 @@ const COUNT = script(
   local function oldestWaiting(queue)
     local prefix, list = 'waiting\0' .. queue .. '\0', {}
     for name in branches(index, prefix) do list[#list + 1] = { prefix = prefix .. name .. '\0' } end
+    local oldest, seen = nil, 0
     for member, range in merge(index, list, POSITION, 16) do
       local id = sub(member, #range.prefix + POSITION + 1)
       if call('HEXISTS', leases, id) == 0 then
         local job = load(id)
-        return job.dueAt ~= '0' and job.dueAt or job.addedAt
+        local since = job.dueAt ~= '0' and job.dueAt or job.addedAt
+        if not oldest or tonumber(since) < tonumber(oldest) then oldest = since end
+        seen = seen + 1
+        if seen == 16 then break end
       end
     end
+    return oldest
   end
 
   local fields = call('HGETALL', counts)

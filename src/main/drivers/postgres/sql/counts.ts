@@ -60,15 +60,15 @@ BEGIN
   WITH totals AS ${TOTALS}
   SELECT queue, measure, sum(jobs)::bigint FROM totals GROUP BY 1, 2
   UNION ALL (
-    SELECT DISTINCT ON (c.queue) c.queue, 'oldest', to_ms(coalesce(oldest.due_at, oldest.added_at))
+    SELECT c.queue, 'oldest', to_ms(min(coalesce(oldest.due_at, oldest.added_at)))
     FROM totals c, LATERAL (
       SELECT * FROM jobs j
       WHERE shelf(j.state, j.queue, j.name) = shelf('waiting', c.queue, c.name)
         AND ${TICKET} IS NOT NULL
-      ORDER BY j.position + 0 LIMIT 1
+      ORDER BY j.position + 0 LIMIT 16
     ) oldest
     WHERE c.measure = 'tickets' AND c.jobs > 0
-    ORDER BY c.queue, oldest.position
+    GROUP BY c.queue
   );
 END $$;
 `;
