@@ -1,6 +1,7 @@
 import { now } from '../../shared/clock.js';
 import { sizeOf } from '../../shared/codec/payload.js';
 import { Stop } from '../../shared/lane/slots.js';
+import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Registry } from '../mill/registry.js';
 import { costOf, SHORTEST, UNKNOWN_RUN_TIME } from '../pool/batching.js';
@@ -66,7 +67,8 @@ export class Claims {
 
   #topUp(feed: Feed, share: number, time: number): void {
     const { usable, connection } = feed;
-    const prefetch = connection.durable ? feed.prefetch(time) : 0;
+    // A lease that cannot be renewed is only long enough for a job that starts at once.
+    const prefetch = connection.durable && has(connection.driver.traits, 'renewal') ? feed.prefetch(time) : 0;
     // Small claims cost as much as large ones, so a prefetch is left to run down by half.
     let count = usable < share + prefetch / 2 ? share + prefetch - usable : 0;
     // Jobs in hand go to the gate before more are claimed.
