@@ -4,6 +4,7 @@ import { type JobTarget, nameOf } from '../../shared/definition.js';
 import { InvalidOptionError, UnsupportedError } from '../../shared/errors.js';
 import { aSchedule } from '../../shared/schedule-spec.js';
 import { validate } from '../../shared/schema.js';
+import { demand } from '../drivers/features.js';
 import type { Core, Part } from '../mill/core.js';
 import type { Schedule, Schedules, SchedulesApi } from './api.js';
 import { Book, type Change, type Edited } from './book.js';
@@ -30,6 +31,7 @@ export function schedulesPart(core: Core): Part<SchedulesApi> {
 
   async function edit(id: string, change: Change): Promise<Edited> {
     core.assertOpen(true);
+    demand(connection.driver.traits, 'cells', 'Changing a schedule');
     const edited = await book.edit(id, change, true);
     ticker.note(id, edited);
     return edited;
@@ -80,6 +82,7 @@ export function schedulesPart(core: Core): Part<SchedulesApi> {
 
   /** One schedule or all, with those that are declared here and not stored yet. */
   async function find(id?: string): Promise<Entry[]> {
+    demand(connection.driver.traits, 'cells', 'Reading schedules');
     await Promise.all([connection.synced(), book.flushed()]);
     const { now, entries } = await book.read(id);
     const ids = id === undefined ? new Set([...entries.keys(), ...declarations.all.keys()]) : [id];

@@ -5,6 +5,7 @@ import { InvalidOptionError, UnknownJobError } from '../../shared/errors.js';
 import { type CheckedJobOptions, jobOptions } from '../../shared/job-options.js';
 import { aShortName } from '../../shared/schedule-spec.js';
 import { patiently } from '../connection/persist.js';
+import { demand } from '../drivers/features.js';
 import { AtomicRuns } from '../mill/atomic.js';
 import type { Core } from '../mill/core.js';
 import type { Preset, Presets } from './api.js';
@@ -54,10 +55,11 @@ const atomicOf = ({ name, job, options }: Stored) => ({
 /** Stored variants of jobs, a cell for each. */
 export function createPresets(core: Core): Presets {
   const atomic = new AtomicRuns(core);
-  const { cells } = core.connection().driver;
+  const { cells, traits } = core.connection().driver;
 
   async function read(which: string[] | { prefix: string }): Promise<Map<string, string>> {
     core.assertOpen(true);
+    demand(traits, 'cells', 'Using presets');
     return (await patiently(() => cells.read(which))).values;
   }
 

@@ -97,6 +97,10 @@ export function describeMillOnBroker(fresh) {
         ...['list', 'stats', 'metrics', 'idle', 'pause', 'resume'].map((method) => () => mill[method]()),
         ...['start', 'count', 'stop'].map((method) => () => mill[method](echo)),
         () => mill.schedule(echo, 1, { every: '1m' }),
+        ...['list', 'get', 'pause', 'resume', 'remove', 'runNow'].map(
+          (method) => () => mill.schedules[method]('a'),
+        ),
+        ...['list', 'count', 'get', 'remove', 'add'].map((method) => () => mill.presets[method]('a')),
         () => mill.store.get('a'),
         () => mill.store.set('a', 1),
         () => mill.buffer('logs').push(1),
