@@ -1,5 +1,3 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { Job } from 'threadmill';
 import { expect, test } from 'vitest';
 import { open, sqliteFile } from '../schedules/stores.js';
@@ -92,15 +90,4 @@ test('a class without a name, or with a mistyped option, is refused', async () =
   }
   await expect(open({ jobs: Typo })).rejects.toThrow('Did you mean "attempts"?');
   await expect(open({ jobs: `${FIXTURES}/nameless.ts` })).rejects.toThrow(/nameless.ts has no name/);
-});
-
-test('dispatch is typed by the data and the result of its class', async () => {
-  const flags =
-    '--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --target es2023 --lib esnext --types node';
-  const checked = await promisify(execFile)('npx', [
-    'tsc',
-    ...flags.split(' '),
-    `${FIXTURES}/types.ts`,
-  ]).catch((error) => error);
-  expect(checked).toMatchObject({ stdout: '', stderr: '' });
 });

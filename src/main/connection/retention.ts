@@ -10,6 +10,9 @@ const MIN_AGE = 60_000;
 
 const TRIM_EVERY = 5000;
 
+/** In memory, jobs that finish within this many milliseconds share one trim. A read does not wait for that. */
+const TRIM_AFTER = 10;
+
 function boundsOf(keep: Keep, durable: boolean): { history: Bound; dead: Bound } {
   const usual = durable
     ? { count: 100_000, bytes: Infinity, age: 86_400_000, dead: Infinity }
@@ -22,12 +25,13 @@ function boundsOf(keep: Keep, durable: boolean): { history: Bound; dead: Bound }
   };
 }
 
-/** Keeps finished jobs within `keep`: in memory as they finish, on a store every few seconds. */
+/** Keeps finished jobs within `keep`: in memory soon after they finish, on a store every few seconds. */
 export class Retention {
   readonly #bounds: { history: Bound; dead: Bound };
   readonly #serial = new Serial(() => this.#trim());
   readonly #alarm = new Alarm(() => void this.#serial.request());
   #active = false;
+  #behind = false;
 
   constructor(
     private readonly connection: Connection,
@@ -48,17 +52,20 @@ export class Retention {
   }
 
   jobsFinished(): void {
-    if (!this.connection.durable) void this.#serial.request();
+    if (this.#behind || this.connection.durable) return;
+    this.#behind = true;
+    this.#alarm.ringBy(now() + TRIM_AFTER);
   }
 
   caughtUp(): Promise<void> {
-    return this.#serial.caughtUp();
+    return this.#behind ? this.#serial.request() : this.#serial.caughtUp();
   }
 
   async #trim(): Promise<void> {
     const { connection } = this;
     const { history, dead } = this.#bounds;
     let removed = 0;
+    this.#behind = false;
     try {
       removed = (await connection.driver.records.trim(history)).count;
       const evicted = dead.count < Infinity ? await connection.driver.records.trim(dead) : undefined;

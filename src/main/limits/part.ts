@@ -4,6 +4,7 @@ import type { JobThrottle } from '../../shared/job/throttle.js';
 import { aKey, type LimitKey, type Use } from '../../shared/limit-use.js';
 import type { Connection } from '../connection/connection.js';
 import type { Gate, Unhold } from '../dispatch/gate.js';
+import { demand } from '../drivers/features.js';
 import type { Core, Part } from '../mill/core.js';
 import { chargesOf, findLimit, groupFor, tooCostly, usesOf } from './charge.js';
 import { LimitGate } from './gate.js';
@@ -86,6 +87,7 @@ export function limitsPart(core: Core): Part<LimitsApi> {
     },
     async list() {
       core.assertOpen(true);
+      demand(core.connection().driver.traits, 'cells', 'Listing limits');
       return limitUsage(core);
     },
   };

@@ -7,7 +7,7 @@ import { codeOf, toError } from '../../shared/failure.js';
 import type { HandlerSource } from '../../shared/lane/protocol.js';
 import type { Attempt } from '../dispatch/attempt.js';
 import type { LaneListener } from '../dispatch/lane.js';
-import { BATCH_TIME, SHORTEST } from './batching.js';
+import { BATCH_TIME } from './batching.js';
 import type { ThreadSettings } from './thread.js';
 import { ThreadLane } from './thread-lane.js';
 
@@ -118,7 +118,7 @@ export class Pool {
   knock(time: number): void {
     for (const lane of this.#lanes) {
       lane.knock(time);
-      if (lane.depth > 0) this.#watch.ringBy(time + BATCH_TIME / 2);
+      if (lane.depth > 0) this.#watch.ringBy(time + BATCH_TIME);
     }
   }
 
@@ -132,16 +132,14 @@ export class Pool {
 
   /** Lanes ring only now and then, and not at all when stuck, so they are also looked at while they work. */
   #inspect(): void {
-    const busy = this.busy;
-    const before = this.room(SHORTEST);
     const someIdle = this.#lanes.some((lane) => lane.state === 'open' && lane.depth === 0);
-    this.collect();
     const time = now();
     for (const lane of this.#lanes) {
+      // A lane that has been heard from lately is ringing by itself.
+      if (lane.quietFor(time) >= BATCH_TIME / 2 && lane.collect()) this.listener.wake();
       if (someIdle) lane.recall(() => true, 1);
       this.#watch.ringBy(time + lane.inspect(time));
     }
-    if (this.busy !== busy || this.room(SHORTEST) !== before) this.listener.wake();
   }
 
   /** Runs teardowns until `deadline` resolves, then ends the threads. */

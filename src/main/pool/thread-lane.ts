@@ -54,6 +54,11 @@ export class ThreadLane implements Lane, ThreadListener {
     return this.depth > 0 && this.#attempts[this.#head % SLOTS]?.policy.resident === true;
   }
 
+  /** The milliseconds since it was last seen to move on. */
+  quietFor(time: number): number {
+    return time - this.#headSince;
+  }
+
   /** How many more jobs of this expected cost it would take. */
   room(cost: number): number {
     return this.state === 'open' ? capacity(this.depth, this.load, cost) : 0;
@@ -98,8 +103,8 @@ export class ThreadLane implements Lane, ThreadListener {
     this.thread.slots.knocks.ring();
   }
 
-  /** Reports the jobs that have ended, and the start of the one that is running. */
-  collect(): void {
+  /** Reports the jobs that have ended, and the start of the one that is running. Returns whether room was made. */
+  collect(): boolean {
     const { slots } = this.thread;
     const from = this.#head;
     while (this.#head < this.#tail) {
@@ -114,10 +119,11 @@ export class ThreadLane implements Lane, ThreadListener {
       // A listener of those messages may have collected in its turn.
       if (position === this.#head) this.#retire(position, status);
     }
-    if (this.#head === from) return;
+    if (this.#head === from) return false;
     this.#headSince = now();
     if (this.state === 'stalled') this.state = 'open';
     if (this.depth === 0) this.load = this.#loadSinceRing = 0;
+    return true;
   }
 
   #retire(position: number, status: number): void {
@@ -180,7 +186,7 @@ export class ThreadLane implements Lane, ThreadListener {
     // Once a start has been reported, the job's deadline takes over. It may have started just now.
     const watched = status === Status.Running && this.#attempts[this.#head % SLOTS]?.phase !== 'handed';
     if (watched && (this.depth === 1 || this.state === 'stalled')) return Infinity;
-    return this.state === 'stalled' ? 10 * BATCH_TIME : BATCH_TIME / 2;
+    return this.state === 'stalled' ? 5 * BATCH_TIME : BATCH_TIME;
   }
 
   stop(attempt: Attempt, reason: number): void {

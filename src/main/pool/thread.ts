@@ -131,6 +131,8 @@ export class Thread {
       await rings.after(heard);
       heard = rings.count;
       if (this.#alive) this.listener.rang();
+      // Listening again takes microseconds, which are better spent once the thread has its next job.
+      await new Promise(process.nextTick);
     }
   }
 }

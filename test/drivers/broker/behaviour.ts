@@ -107,6 +107,7 @@ export function describeMillOnBroker(fresh) {
         () => mill.buffer('logs').take(1),
         () => mill.throttle('api', () => {}),
         () => mill.limits.set('api', 'key', { max: 2 }),
+        () => mill.limits.list(),
         () => mill.register(mainJob('limited', () => {}, { limit: 'api' })),
       ];
       for (const call of calls) {
