@@ -42,7 +42,7 @@ export interface JobOptions {
 /** Queues under this prefix hold threadmill's own items, and are hidden from workers, lists and stats. */
 export const RESERVED_QUEUES = 'threadmill:';
 
-export const aQueue: Check<string> = (value, what) => {
+const aQueue: Check<string> = (value, what) => {
   const name = aName(value, what);
   return name.startsWith(RESERVED_QUEUES) ? refuse(what, `a name outside "${RESERVED_QUEUES}"`, name) : name;
 };

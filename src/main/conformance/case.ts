@@ -33,7 +33,7 @@ export const applies = (
 
 const OF_A_DATABASE: readonly Feature[] = ['records', 'cells', 'deadLetters', 'renewal', 'fencing'];
 
-export const WITH_PRIORITY: readonly Feature[] = [...OF_A_DATABASE, 'priority'];
+const WITH_PRIORITY: readonly Feature[] = [...OF_A_DATABASE, 'priority'];
 
 /** A case that opens its drivers itself. */
 export function shared(

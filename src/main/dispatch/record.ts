@@ -6,7 +6,7 @@ import { STORED_STATES, type StoredJob, type StoredState } from '../drivers/stor
 import { type LogLine, Trail } from './trail.js';
 
 /** How each stored state appears to users. */
-export const STATE_OF: Record<StoredState, JobState> = {
+const STATE_OF: Record<StoredState, JobState> = {
   blocked: 'delayed',
   delayed: 'delayed',
   retrying: 'delayed',

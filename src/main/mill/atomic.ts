@@ -28,7 +28,7 @@ export interface AtomicApi {
 }
 
 /** The `key` of the runs that `start` adds. */
-export const ATOMIC_KEY = 'threadmill:atomic';
+const ATOMIC_KEY = 'threadmill:atomic';
 
 /** Names the one run of a job that may be under way, and says how it is added. */
 interface Atomic {

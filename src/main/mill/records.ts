@@ -46,7 +46,7 @@ export async function locate(
 }
 
 /** The connection that has a job. With only one there is no need to look, and no time is lost. */
-export function connectionOf(core: Core, id: string): Connection | Promise<Connection> {
+function connectionOf(core: Core, id: string): Connection | Promise<Connection> {
   anId(id);
   if (core.connections.length === 1) return core.connection();
   return locate(core, id).then((found) => found?.connection ?? core.connection());

@@ -42,7 +42,7 @@ export function sumTimings(all: readonly Timing[]): Timing {
 }
 
 /** Adds up the timings of each queue. */
-export function byQueue(timings: QueueTimings): QueueTimings {
+function byQueue(timings: QueueTimings): QueueTimings {
   const groups = new Map<string, Timing[]>();
   for (const [queue, timing] of timings) groups.get(queue)?.push(timing) ?? groups.set(queue, [timing]);
   return Array.from(groups, ([queue, all]) => [queue, sumTimings(all)]);

@@ -3,7 +3,7 @@ export type Reply =
   { readonly ok: true; readonly text: string | null } | { readonly ok: false; readonly text: string };
 
 const MAX_LINE = 64 * 1024;
-export const MAX_BULK = 64 * 2 ** 20;
+const MAX_BULK = 64 * 2 ** 20;
 
 const [CR, LF] = [13, 10];
 

@@ -4,7 +4,7 @@ import { CONSTANTS, FUNCTIONS, METHOD_NAMES, methodNamed, TAKES_FUNCTION } from 
 import { BINARY, UNARY } from './operators.js';
 import { convertible, type Evaluate, isComposite, ownField, spend } from './scope.js';
 
-export const MAX_DEPTH = 200;
+const MAX_DEPTH = 200;
 
 // No name leads out of the data. These are refused all the same, since their author expects them to.
 const INTERNALS = new Set(['constructor', 'prototype', '__proto__']);

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 
 /** One step is an operation, or a character or list item that an operation passes over. */
-export const MAX_STEPS = 10_000_000;
+const MAX_STEPS = 10_000_000;
 
 /** One evaluation of one expression. */
 export interface Scope {
