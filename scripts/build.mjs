@@ -26,6 +26,7 @@ const sharedAsOneFile = {
 rmSync('dist', { recursive: true, force: true });
 
 await Promise.all([
+  build({ entryPoints: ['src/workers/lane-task.cts'], outfile: 'dist/lane-task.cjs', format: 'cjs' }),
   build({
     ...options,
     stdin: {

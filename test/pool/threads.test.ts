@@ -247,6 +247,11 @@ test('a failure that nobody awaits is logged, and is no unhandled rejection', as
   expect(stderr).toMatch(/"throw".*dead letter.*Never again/);
 });
 
+test('a mill that closes while threads are being replaced ends its program cleanly', async () => {
+  const body = `await Promise.allSettled([1, 2, 3, 4].map(() => mill.run('exit'))); await mill.close();`;
+  expect(await runProgram(body, { threads: 4 })).toEqual({ code: 0, stdout: '', stderr: '' });
+});
+
 test('teardown runs at close in each thread that was set up', async () => {
   process.env.SHOW_TEARDOWN = '1';
   const { stdout } = await runProgram(`await mill.run('prepared'); await mill.close();`, { threads: 2 });

@@ -147,7 +147,9 @@ export class Pool {
     this.#closed = true;
     this.#watch.clear();
     const living = this.#lanes.filter((lane) => lane.state === 'open' || lane.state === 'stalled');
-    await Promise.race([Promise.all(living.map((lane) => lane.close())), deadline]);
+    // A job file may require an ES module, and Node 20 aborts the process if its thread is ended just then.
+    const loading = this.#lanes.map((lane) => lane.thread.opened);
+    await Promise.race([Promise.allSettled([...loading, ...living.map((lane) => lane.close())]), deadline]);
     for (const lane of this.#lanes) lane.state = 'ending';
     // A thread in a native call ends only when that returns, and closing does not wait for it.
     const ended = Promise.all(this.#piscinas.map((piscina) => piscina.destroy()));

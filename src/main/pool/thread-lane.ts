@@ -7,6 +7,7 @@ import { Flag, SLOTS, Status } from '../../shared/lane/slots.js';
 import type { Attempt } from '../dispatch/attempt.js';
 import type { Lane, LaneListener } from '../dispatch/lane.js';
 import { BATCH_TIME, capacity, isOverdue } from './batching.js';
+import { print } from './print.js';
 import { stuckStack } from './stuck-stack.js';
 import type { Thread, ThreadListener } from './thread.js';
 
@@ -236,7 +237,7 @@ export class ThreadLane implements Lane, ThreadListener {
 
   message(message: FromLane): void {
     if (message.type === 'cargo') this.#cargo.set(message.position, message.payload);
-    else if (message.type === 'output') process[message.stream].write(message.chunk);
+    else if (message.type === 'output') print(process[message.stream], message.chunk);
     else if (message.type === 'stray') this.listener.stray(decodeError(message.error));
     else if (message.type === 'ending') this.#ending ??= { ...message, error: decodeError(message.error) };
     else if (message.type === 'closed') this.#onClosed?.();

@@ -32,7 +32,7 @@ export function startPiscina({ maxMemory }: ThreadSettings): Piscina {
   // Piscina is CommonJS, and loads faster without its ES wrapper.
   const Pool: typeof Piscina = createRequire(import.meta.url)('piscina');
   const piscina = new Pool({
-    filename: fileURLToPath(new URL('./lane-thread.js', import.meta.url)),
+    filename: fileURLToPath(new URL('./lane-task.cjs', import.meta.url)),
     minThreads: 1,
     maxThreads: 1,
     idleTimeout: Infinity,

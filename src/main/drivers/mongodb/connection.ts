@@ -84,6 +84,8 @@ export class Connection {
         error instanceof UnfinishedError ||
         PASSING_NAMES.test(name) ||
         PASSING_CODES.has(Number(code)) ||
+        // The client lets a socket's own error through when a write to it fails.
+        'syscall' in (error as Error) ||
         // A bulk write reports a broken connection under its own name, and without a server's code.
         (name === 'MongoBulkWriteError' && typeof code !== 'number');
       throw new StoreError(`${this.label} failed: ${message.replace(/\.$/, '')}.`, { transient });
