@@ -47,6 +47,7 @@ export const scenarios = [
   },
   { name: 'jobs of 7 µs', unit: 'jobs/s', target: { ratio: 2 }, measure: hashing(7, 50_000) },
   { name: 'jobs of 60 µs', unit: 'jobs/s', target: { ratio: 1.2 }, measure: hashing(60, 20_000) },
+  { name: 'jobs of 60 µs, in a new process', unit: 'jobs/s', measure: hashing(60, 20_000, throughput, true) },
   { name: 'jobs of 1 ms', ...nearBare, measure: hashing(1000, 2000) },
   { name: 'jobs of 10 ms', ...nearBare, measure: hashing(10_000, 200) },
   {
@@ -140,8 +141,15 @@ export function setUp() {
   };
 }
 
-function hashing(microseconds, count, measure = throughput) {
-  return onPool((pool, { iterations }) => {
+/** Unless `cold`, each pool first runs enough tiny jobs for V8 to have compiled it, as in a running service. */
+function hashing(microseconds, count, measure = throughput, cold = false) {
+  return onPool(async (pool, { iterations }) => {
+    if (!cold)
+      await throughput(
+        pool,
+        hashes(() => 1),
+        20_000,
+      );
     const workload = hashes(() => iterations[microseconds]);
     return measure(pool, workload, count);
   });
@@ -151,8 +159,11 @@ function onPool(measure, needs) {
   return async (contender, context) => {
     const { open } = await import(`./pools/${contender.pool}.mjs`);
     const pool = await open({ ...contender, ...needs, threads: THREADS });
+    // poolifier lets the process end while it waits for a job.
+    const keepAlive = setInterval(() => {}, 60_000);
     const figure = await measure(pool, context);
     await pool.close();
+    clearInterval(keepAlive);
     return figure;
   };
 }

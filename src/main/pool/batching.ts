@@ -3,7 +3,7 @@ import { SLOTS } from '../../shared/lane/slots.js';
 // How much work a lane is handed at a time. All figures are milliseconds.
 
 /** A lane holds about this much work: enough to outlast a busy main thread, little enough to keep order. */
-export const BATCH_TIME = 8;
+export const BATCH_TIME = 20;
 
 /** Beside a job this long, the pause until the next one is handed over does not count. */
 const LONG_JOB = 30;
