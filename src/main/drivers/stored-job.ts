@@ -34,7 +34,10 @@ export const isFinal = (state: StoredState): state is FinalState =>
 
 export interface JobIdentity {
   readonly id: string;
-  /** Set only on a job that this process made and numbered; see `JobIndex`. It is never stored. */
+  /**
+   * Set only on a job that this process made and numbered; see `JobIndex`. It is never stored. It tells a
+   * driver that the id is new, unless the call is being repeated.
+   */
   readonly serial?: number;
 }
 

@@ -103,6 +103,7 @@ export class JobRow implements NewJob {
 /** A job with every field its own, as a durable driver gets it. */
 export const plainCopy = (job: NewJob): NewJob => ({
   id: job.id,
+  serial: job.serial,
   name: job.name,
   queue: job.queue,
   priority: job.priority,
