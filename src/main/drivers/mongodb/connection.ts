@@ -85,7 +85,7 @@ export class Connection {
         PASSING_NAMES.test(name) ||
         PASSING_CODES.has(Number(code)) ||
         // The client lets a socket's own error through when a write to it fails.
-        'syscall' in (error as Error) ||
+        /^E[A-Z]+$/.test(String(code)) ||
         // A bulk write reports a broken connection under its own name, and without a server's code.
         (name === 'MongoBulkWriteError' && typeof code !== 'number');
       throw new StoreError(`${this.label} failed: ${message.replace(/\.$/, '')}.`, { transient });
