@@ -246,6 +246,24 @@ test('close works off the backlog and what it adds, and rejects what is delayed 
   expect([closed, mill.logged.length]).toEqual([['closed'], 1]);
 });
 
+test.for(['has returned', 'has not returned'])(
+  'close does not wait for the retry of a paused job whose stopped attempt %s',
+  async (state) => {
+    const stuck = gate();
+    const job = mainJob('stuck', () => stuck.opened, { timeout: 5, attempts: 2, backoff: 0 });
+    const mill = await openMill({ jobs: [job, echo] });
+    const retrying = nextEvent(mill, 'retrying');
+    const failure = failureOf(mill.run(job));
+    await retrying;
+    // Once a later job has run, the retry has been claimed, and stands aside for the first attempt.
+    await mill.run(echo, 1);
+    await mill.pause();
+    if (state === 'has returned') stuck.open();
+    expect(await mill.close()).toEqual({ unfinished: 1 });
+    expect((await failure).code).toBe('MILL_CLOSED');
+  },
+);
+
 test('close ends a map that waits for room in a paused queue', async () => {
   const mill = await openMill({ jobs: echo, queues: { default: { maxSize: 1 } } });
   await mill.pause();

@@ -77,8 +77,9 @@ export class Dispatcher {
   /** Gives the unstarted jobs that `which` picks back to their stores. */
   handBack(which: (attempt: Attempt) => boolean): void {
     this.pool.recall(which);
-    for (const feed of this.feeds.inTurn()) {
-      for (const attempt of feed.extract(which)) this.supervisor.handBack(attempt);
+    const inFeeds = this.feeds.inTurn().flatMap((feed) => feed.extract(which));
+    for (const attempt of [...inFeeds, ...this.supervisor.lingering.heldBack.filter(which)]) {
+      this.supervisor.handBack(attempt);
     }
   }
 
@@ -115,6 +116,11 @@ export class Dispatcher {
   #startNext(feed: Feed, time: number): boolean {
     const attempt = feed.head;
     if (!attempt) return false;
+    if (!feed.connection.works(feed.queue)) {
+      // It came back to its feed after the queue was paused or closed.
+      this.handBack((each) => each.feed === feed);
+      return false;
+    }
     if (attempt.phase === 'over' || this.supervisor.lingering.holdsBack(attempt)) {
       feed.shift();
       this.wake();
@@ -122,7 +128,6 @@ export class Dispatcher {
     }
     const { job, handler } = attempt;
     if (feed.vacancies <= 0 || job.priority < feed.ceiling) return false;
-    if (!feed.connection.works(feed.queue)) return false;
     const inThread = feed.runsInThread(handler);
     if (inThread && this.#threadsReserved) return false;
     if (attempt.needsPermit) {

@@ -32,6 +32,11 @@ export class Lingering {
 
   constructor(private readonly owner: Owner) {}
 
+  /** The attempts that stand aside. */
+  get heldBack(): Attempt[] {
+    return [...this.#jobs.values()].flatMap(({ next }) => [...next.keys()]);
+  }
+
   add(attempt: Attempt): void {
     const { job, policy } = attempt;
     const warn = () => {
