@@ -1,15 +1,14 @@
-// How long each command takes from start to exit, on a small store and a large one, beside `node -e 0`.
+// The command line's start beside `node -e 0`, and adding many lines. bench/interfaces times the other commands.
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { closeSync, existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const BIN = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
+const BIN = fileURLToPath(new URL('../../dist/cli.cjs', import.meta.url));
 const JOB = fileURLToPath(new URL('job.mjs', import.meta.url));
 const REPORT_PEAK = `data:text/javascript,process.on('exit', () => process.stderr.write(String(process.resourceUsage().maxRSS)))`;
-const SIZES = [1000, 1_000_000];
 
 const figure = (count) => count.toLocaleString('en-US');
 
@@ -35,90 +34,45 @@ function run(args, cwd, input) {
   return { ms, stdout, stderr };
 }
 
-const timed = (name, args, { repeats = 3, size, ...more } = {}) => ({
-  name,
-  unit: 'ms',
-  better: 'lower',
-  contenders: ['threadmill'],
-  measure({ role }, { folder }) {
-    if (size) fill(folder, size);
-    const times = Array.from(
-      { length: repeats },
-      () => run(role === 'ours' ? [BIN, ...args] : ['-e', '0'], folder).ms,
-    );
-    return times.sort((a, b) => a - b)[repeats >> 1];
-  },
-  ...more,
-});
-
-function addLines(folder, count, store, nodeFlags = []) {
+/** Adds lines to an empty SQLite store. What the process writes to standard error is its peak memory. */
+function addLines(parent, count) {
+  const folder = mkdtempSync(join(parent, 'store-'));
   const lines = Array.from(
     { length: count },
     (_, at) => `{"to":"user${at}@example.com","subject":"Welcome"}\n`,
   );
   writeFileSync(join(folder, 'lines.jsonl'), lines.join(''));
-  const args = [...nodeFlags, BIN, 'add', 'mail', '-', '--jobs', JOB, '-c', `sqlite:${store}`];
+  const args = ['--import', REPORT_PEAK, BIN, 'add', 'mail', '-', '--jobs', JOB, '-c', 'sqlite:jobs.db'];
   const done = run(args, folder, 'lines.jsonl');
+  rmSync(folder, { recursive: true });
   assert.equal(done.stdout, `Added ${figure(count)} jobs.\n`);
   return done;
 }
 
-/** Fills a store the first time that it is asked for. */
-function fill(folder, size) {
-  if (existsSync(join(folder, `${size}.db`))) return;
-  addLines(folder, size, `${size}.db`);
-  run([BIN, 'add', 'mail', '{}', '--id', 'last', '-c', `sqlite:${size}.db`], folder);
-}
-
-function addToEmptyStore(folder, count) {
-  const scratch = mkdtempSync(join(folder, 'store-'));
-  try {
-    return addLines(folder, count, join(scratch, 'jobs.db'), ['--import', REPORT_PEAK]);
-  } finally {
-    rmSync(scratch, { recursive: true });
-  }
-}
-
-const COMMANDS = [
-  ['status'],
-  ['jobs'],
-  ['show', 'last'],
-  ['explain', 'last'],
-  ['dead', 'list'],
-  ['dead', 'retry', '--all'],
-  ['schedules'],
-  ['pause', 'other'],
-  ['add', 'mail', '{}', '--jobs', JOB],
-];
-
 export const scenarios = [
-  timed('--help', ['--help'], {
-    repeats: 15,
-    contenders: ['threadmill', 'node -e 0'],
+  {
+    name: '--help',
+    unit: 'ms',
+    better: 'lower',
     target: { ratio: 0.5, against: ['node -e 0'] },
-  }),
-  ...SIZES.flatMap((size) =>
-    COMMANDS.map((args) =>
-      timed(
-        `${args.slice(0, 2).join(' ')}, ${figure(size)} jobs stored`,
-        [...args, '-c', `sqlite:${size}.db`],
-        { size },
-      ),
-    ),
-  ),
+    measure({ role }, { folder }) {
+      const args = role === 'ours' ? [BIN, '--help'] : ['-e', '0'];
+      return Array.from({ length: 15 }, () => run(args, folder).ms).sort((a, b) => a - b)[7];
+    },
+  },
   ...[100_000, 1_000_000].flatMap((count) => [
     {
       name: `add ${figure(count)} lines: rate`,
       unit: 'lines/s',
       contenders: ['threadmill'],
-      measure: (_, { folder }) => count / (addToEmptyStore(folder, count).ms / 1000),
+      measure: (_, { folder }) => count / (addLines(folder, count).ms / 1000),
     },
     {
       name: `add ${figure(count)} lines: peak memory`,
       unit: 'MB',
       better: 'lower',
       contenders: ['threadmill'],
-      measure: (_, { folder }) => Number(addToEmptyStore(folder, count).stderr) / 1024,
+      measure: (_, { folder }) => Number(addLines(folder, count).stderr) / 1024,
     },
   ]),
 ];
