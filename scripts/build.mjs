@@ -1,6 +1,7 @@
 // Bundles the package into a few flat files. A thread loads them each time it starts, and one file
 // loads many times faster than the dozens it is made from.
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { build } from 'esbuild';
 
 const options = {
@@ -23,7 +24,34 @@ const sharedAsOneFile = {
     plugin.onResolve({ filter: /^[./]+shared\// }, () => ({ path: './shared.js', external: true })),
 };
 
+/**
+ * The command line parses its arguments in one CommonJS file, since starting Node's loader of modules takes as long
+ * as all the rest of `--help`. What it imports on demand are entries of the main build.
+ */
+const commands = [];
+const commandsAsEntries = {
+  name: 'commands as entries',
+  setup: (plugin) =>
+    plugin.onResolve({ filter: /^\./ }, ({ kind, path, resolveDir }) => {
+      if (kind !== 'dynamic-import') return;
+      const out = `cli-${basename(path, '.js')}`;
+      commands.push({ in: join(resolveDir, path), out });
+      return { path: `./${out}.js`, external: true };
+    }),
+};
+
+const entries = readdirSync('src').filter((file) => file.endsWith('.ts') && file !== 'cli.ts');
+
 rmSync('dist', { recursive: true, force: true });
+
+await build({
+  ...options,
+  entryPoints: ['src/cli.ts'],
+  outfile: 'dist/cli.cjs',
+  format: 'cjs',
+  define: { 'import.meta.url': '__filename' },
+  plugins: [commandsAsEntries],
+});
 
 await Promise.all([
   build({ entryPoints: ['src/workers/lane-task.cts'], outfile: 'dist/lane-task.cjs', format: 'cjs' }),
@@ -37,7 +65,7 @@ await Promise.all([
   }),
   build({
     ...options,
-    entryPoints: ['src/*.ts', 'src/workers/*-thread.ts'],
+    entryPoints: [...entries.map((file) => `src/${file}`), 'src/workers/*-thread.ts', ...commands],
     entryNames: '[name]',
     outdir: 'dist',
     splitting: true,
@@ -45,4 +73,4 @@ await Promise.all([
   }),
 ]);
 
-if (existsSync('src/dashboard')) await import('./build-dashboard.mjs');
+await import('./build-dashboard.mjs');

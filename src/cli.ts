@@ -1,4 +1,4 @@
 #!/usr/bin/env node
 import { runCommandLine } from './main/cli/run.js';
 
-await runCommandLine();
+void runCommandLine();

@@ -53,3 +53,8 @@ test('help loads no config, and misuse exits with 2', async () => {
     stderr: expect.stringContaining('Did you mean status?'),
   });
 });
+
+test('a config that never finishes loading fails the command', async () => {
+  const { run } = project({ 'threadmill.config.mjs': 'await new Promise(() => {});' });
+  expect(await run('status')).toMatchObject({ code: 1, stderr: expect.stringContaining('awaits a promise') });
+});

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { clientOf } from '../http/client.js';
 import { mainJob, openMill } from '../support/mill.js';
 import { project, usualFiles } from './project.js';
 
@@ -127,4 +128,36 @@ test.each([
   const { url } = await server.next(Boolean);
   expect((await (await fetch(`${url}/api/jobs/${id}`)).json()).data).toEqual(data);
   await server.stop();
+});
+
+test('serve answers to the hosts that it is given, and takes bodies up to --max-body', async () => {
+  const server = project().start('serve', '--port=0', '--json', '--hosts=jobs.example.com', '--max-body=20');
+  const call = clientOf((await server.next(Boolean)).url);
+  const add = async (host, body) => (await call('POST /api/jobs', body, { host })).status;
+  expect(await add('jobs.example.com', { name: 'echo' })).toBe(201);
+  expect(await add('other.example.com', { name: 'echo' })).toBe(403);
+  expect(await add('jobs.example.com', { name: 'echo', data: 'more' })).toBe(413);
+  await server.stop();
+});
+
+test('lists and bulk actions reach every connection, unless one is named', async () => {
+  const { json, path, run } = project(usualFiles("connections: { other: 'sqlite:other.db' }"));
+  const mill = await openMill({
+    connection: `sqlite:${path('jobs.db')}`,
+    connections: { other: `sqlite:${path('other.db')}` },
+    jobs: mainJob('fail', () => Promise.reject(new Error('No')), { attempts: 1 }),
+  });
+  for (const [id, connection] of [['1'], ['2', 'other'], ['3'], ['4', 'other']]) {
+    await mill.add('fail', null, { id, connection });
+    await mill.idle();
+    const { addedAt } = await mill.get(id);
+    await vi.waitUntil(() => Date.now() > addedAt + 2);
+  }
+  await mill.close();
+  const ids = async (...args) => (await json(...args)).map(({ id }) => id).join('');
+  expect(await ids('dead')).toBe('4321');
+  expect(await ids('jobs', '--limit', '3')).toBe('432');
+  expect((await run('jobs', '--limit', '4')).stderr).toBe('');
+  expect(await ids('dead', 'list', '-c', 'other')).toBe('42');
+  expect(await json('dead', 'retry', '--all')).toEqual([{ retried: 4 }]);
 });

@@ -18,7 +18,7 @@ import { onTestFinished } from 'vitest';
 import { openMill } from '../support/mill.js';
 
 const PACKAGE = fileURLToPath(new URL('../..', import.meta.url));
-const BIN = join(PACKAGE, 'dist/cli.js');
+const BIN = join(PACKAGE, 'dist/cli.cjs');
 const JOBS = readFileSync(new URL('fixtures/jobs.mjs', import.meta.url), 'utf8');
 
 export const config = (more = '') =>

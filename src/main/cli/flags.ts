@@ -1,4 +1,4 @@
-import { InvalidArgumentError } from './commander.js';
+import { InvalidArgumentError } from 'commander';
 
 /** Where a command finds its settings and its store. */
 export interface StoreFlags {
@@ -12,6 +12,8 @@ export interface ServerFlags {
   port?: number;
   host?: string;
   token?: string;
+  hosts?: string[];
+  maxBody?: number;
   readOnly?: boolean;
   redact?: string[] | true;
 }
@@ -25,11 +27,11 @@ export const wholeNumber =
   };
 
 /** A flag that is given twice adds to its list. */
-export function fieldNames(text: string, earlier: string[] | true = []): string[] | true {
-  const names = text.split(',').map((name) => name.trim());
-  if (names.includes(''))
-    throw new InvalidArgumentError('Give names with commas and no spaces, such as password,token.');
-  return earlier === true || [...earlier, ...names];
+export function names(text: string, earlier: string[] | true = []): string[] | true {
+  const given = text.split(',').map((name) => name.trim());
+  if (given.includes(''))
+    throw new InvalidArgumentError('Give names with commas and no spaces, such as one,two.');
+  return earlier === true || [...earlier, ...given];
 }
 
 export function number(text: string): number {

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
-import { Command, Option } from './commander.js';
-import { duration, fieldNames, number, wholeNumber } from './flags.js';
+import { Command, Option } from 'commander';
+import { duration, names, number, wholeNumber } from './flags.js';
 import { inertLines } from './inert.js';
 
 const STATES = ['waiting', 'delayed', 'running', 'completed', 'dead', 'cancelled'];
@@ -42,8 +42,10 @@ const withServer = (command: Command) =>
   command
     .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
     .addOption(new Option('--token <token>', 'needed on any other address').env('THREADMILL_TOKEN'))
+    .option('--hosts <names>', 'the host names that it is reached by, split by commas', names)
+    .option('--max-body <bytes>', 'the largest request (default: 1048576)', wholeNumber(1))
     .option('--read-only', 'refuse requests that change something')
-    .option('--redact [fields]', 'hide these fields, split by commas, or else all values', fieldNames);
+    .option('--redact [fields]', 'hide these fields, split by commas, or else all values', names);
 
 /** Every command, with its flags and its help. */
 export function createProgram(): Command {

@@ -1,13 +1,19 @@
-import { CommanderError } from './commander.js';
+import { CommanderError } from 'commander';
 import { createProgram } from './program.js';
 
 const MISUSE = 2;
+
+function stalled(): never {
+  process.stderr.write('error: The config or a job file awaits a promise that nothing is left to settle.\n');
+  process.exit(1);
+}
 
 /** Runs the command in `process.argv`, and ends the process whatever a user's files have left open. */
 export async function runCommandLine(): Promise<never> {
   const streams = [process.stdout, process.stderr];
   // A failed write is for its caller to judge: it ends a listing, and must not end a worker.
   for (const stream of streams) stream.on('error', () => {});
+  process.on('beforeExit', stalled);
   try {
     await createProgram().parseAsync();
   } catch (error) {

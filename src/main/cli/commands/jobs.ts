@@ -1,8 +1,10 @@
 import type { JobPage, JobRecord, JobState } from '../../../shared/record.js';
+import type { Feature } from '../../drivers/driver.js';
 import { JsonWriter } from '../../http/json.js';
 import { Presenter } from '../../http/presenter.js';
 import type { ListFilter } from '../../mill/listing.js';
 import type { Mill } from '../../mill/mill.js';
+import { connectionsWith, newestFirst } from '../connections.js';
 import type { StoreFlags } from '../flags.js';
 import { jsonLine } from '../inert.js';
 import { print, remark, type Style } from '../output.js';
@@ -18,7 +20,12 @@ interface ListFlags extends StoreFlags {
   all?: boolean;
 }
 
-type Read = (mill: Mill, filter: Omit<ListFilter, 'state'>) => Promise<JobPage>;
+interface Listing {
+  columns: Column<JobRecord>[];
+  noun: string;
+  needs: Feature;
+  read(mill: Mill, filter: ListFilter): Promise<JobPage>;
+}
 
 const PAGE = 1000;
 const PREVIEW = 100;
@@ -60,27 +67,50 @@ const DEAD_COLUMNS: Column<JobRecord>[] = [
 ];
 
 /** Prints a page at a time, so that memory stays flat however many are listed. */
-function list(flags: ListFlags, columns: Column<JobRecord>[], noun: string, read: Read): Promise<void> {
-  const { queue, name } = flags;
+function list(flags: ListFlags, { columns, noun, needs, read }: Listing): Promise<void> {
+  const { queue, name, state } = flags;
   const wanted = flags.all ? Infinity : flags.limit;
+  // One more than is wanted tells whether there are more.
+  const limit = Math.min(PAGE, wanted + 1);
   const presenter = new Presenter();
+  const page: JobRecord[] = [];
+  let shown = 0;
+
+  async function flush(): Promise<void> {
+    const jobs = page.splice(0);
+    if (flags.json) await print(jobs.map((job) => jsonLine(presenter.job(job, true))));
+    else if (jobs.length > 0) await print(table(columns, jobs).slice(shown > 0 ? 1 : 0));
+    shown += jobs.length;
+  }
+
   return withStore(flags, async (mill) => {
-    let shown = 0;
-    let cursor: string | undefined;
-    do {
-      const page = await read(mill, { queue, name, cursor, limit: Math.min(PAGE, wanted - shown) });
-      if (flags.json) await print(page.jobs.map((job) => jsonLine(presenter.job(job, true))));
-      else if (page.jobs.length > 0) await print(table(columns, page.jobs).slice(shown > 0 ? 1 : 0));
-      shown += page.jobs.length;
-      cursor = page.cursor;
-    } while (cursor && shown < wanted);
-    if (cursor) remark(`These are the newest ${shown}. For more, pass --limit or --all.`);
-    else if (shown === 0 && !flags.json) remark(`No ${noun}.`);
+    const lists = connectionsWith(mill, needs).map(
+      (connection) => (cursor?: string) => read(mill, { queue, name, state, connection, cursor, limit }),
+    );
+    for await (const job of newestFirst(lists)) {
+      if (shown + page.length === wanted) {
+        await flush();
+        return remark(`These are the newest ${shown}. For more, pass --limit or --all.`);
+      }
+      if (page.push(job) === PAGE) await flush();
+    }
+    await flush();
+    if (shown === 0 && !flags.json) remark(`No ${noun}.`);
   });
 }
 
 export const jobs = (flags: ListFlags): Promise<void> =>
-  list(flags, JOB_COLUMNS, 'jobs', (mill, filter) => mill.list({ ...filter, state: flags.state }));
+  list(flags, {
+    columns: JOB_COLUMNS,
+    noun: 'jobs',
+    needs: 'records',
+    read: (mill, filter) => mill.list(filter),
+  });
 
 export const deadLetters = (flags: ListFlags): Promise<void> =>
-  list(flags, DEAD_COLUMNS, 'dead letters', (mill, filter) => mill.deadLetters.list(filter));
+  list(flags, {
+    columns: DEAD_COLUMNS,
+    noun: 'dead letters',
+    needs: 'deadLetters',
+    read: (mill, { state: _, ...filter }) => mill.deadLetters.list(filter),
+  });

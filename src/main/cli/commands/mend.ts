@@ -1,5 +1,6 @@
 import { suggest } from '../../../shared/checks.js';
 import type { Mill } from '../../mill/mill.js';
+import { connectionsWith } from '../connections.js';
 import type { StoreFlags } from '../flags.js';
 import { fail, remark, report } from '../output.js';
 import { withStore } from '../store.js';
@@ -46,7 +47,9 @@ const onDeadLetters =
     return withStore(flags, async (mill) => {
       const act = mill.deadLetters[action];
       const verb = done.toLowerCase();
-      const count = await (filtered ? act({ queue, name }) : forEach(mill, ids, verb, act));
+      let count = await forEach(mill, ids, verb, act);
+      for (const connection of filtered ? connectionsWith(mill, 'deadLetters') : [])
+        count += await act({ queue, name, connection });
       await report(flags, { [verb]: count }, `${done} ${counted(count, 'dead letter')}.`);
     });
   };

@@ -34,7 +34,7 @@ const QUEUES: Column<QueueRow>[] = [
   },
   ...(['waiting', 'delayed', 'running', 'completed', 'dead'] as const).map(count),
   {
-    title: 'done/s',
+    title: 'finished/s',
     text: ({ finishedPerSecond: rate }) => (rate < 10 ? rate.toFixed(1) : figure(Math.round(rate))),
     style: (row) => (row.finishedPerSecond === 0 ? 'dim' : undefined),
     figures: true,
