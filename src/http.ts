@@ -1,3 +1,4 @@
+export type * from './main/http/api.js';
 export { createHandler, type Handler } from './main/http/handler.js';
 export type { Authorize, HandlerOptions, ServeOptions } from './main/http/options.js';
 export type { Redact } from './main/http/presenter.js';

@@ -1,4 +1,5 @@
-import type { Api, Figures, Stats } from '../../main/http/wire.js';
+import type { Api } from '../../main/http/api.js';
+import type { Figures, Stats } from '../../main/http/wire.js';
 import { Watched } from '../watched.js';
 import { statusEvents } from './events.js';
 import { ApiError, call, messageOf, token } from './request.js';

@@ -1,4 +1,5 @@
-import type { Api, ErrorBody } from '../../main/http/wire.js';
+import type { Api } from '../../main/http/api.js';
+import type { ErrorBody } from '../../main/http/wire.js';
 import { searchOf } from '../route.js';
 import { Watched } from '../watched.js';
 

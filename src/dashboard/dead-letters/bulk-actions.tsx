@@ -1,4 +1,4 @@
-import type { DeadSelection } from '../../main/http/wire.js';
+import type { DeadSelection } from '../../main/http/api.js';
 import { call } from '../api/request.js';
 import { plural } from '../format.js';
 import { Action } from '../parts/action.js';

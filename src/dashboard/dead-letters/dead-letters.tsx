@@ -1,5 +1,6 @@
 import { useState } from 'preact/hooks';
-import type { DeadGroup, DeadSelection } from '../../main/http/wire.js';
+import type { DeadSelection } from '../../main/http/api.js';
+import type { DeadGroup } from '../../main/http/wire.js';
 import { call } from '../api/request.js';
 import { useResource } from '../api/resource.js';
 import { clip, count, headline, plural } from '../format.js';

@@ -1,4 +1,5 @@
-import type { DeadGroup, DeadSelection } from '../../main/http/wire.js';
+import type { DeadSelection } from '../../main/http/api.js';
+import type { DeadGroup } from '../../main/http/wire.js';
 import { call } from '../api/request.js';
 
 export interface Groups {

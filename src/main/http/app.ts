@@ -12,6 +12,7 @@ import type { HandlerSettings } from './options.js';
 import { errorReply, isExpected, Refusal } from './refusal.js';
 import { json, Reply } from './reply.js';
 import type { AnyRoute } from './route.js';
+import { Router } from './router.js';
 
 type Env = { Bindings: { outgoing?: ServerResponse } };
 
@@ -53,7 +54,10 @@ export function createApp(
 ) {
   const { auth, basePath, maxBody, readOnly } = settings;
   const guard = new Guard(settings);
-  const app = new Hono<Env>({ getPath: (request) => within(basePath, getPath(request)) });
+  const app = new Hono<Env>({
+    router: new Router(),
+    getPath: (request) => within(basePath, getPath(request)),
+  });
 
   for (const route of routes) {
     const [queryShape, bodyShape] = [route.query, route.body].map((fields) => fields && object(fields));

@@ -3,7 +3,7 @@ import { parseExactly } from './parse-json.js';
 import { Refusal } from './refusal.js';
 
 const tooLarge = (maxBody: number) =>
-  new Refusal('TOO_LARGE', `The body is larger than ${maxBody} bytes, which "maxBody" allows.`);
+  new Refusal('TOO_LARGE', `The body is larger than ${maxBody} bytes, which "maxBody" (--max-body) allows.`);
 
 /** Fatal, because text in another encoding would be stored with its letters replaced. */
 const utf8 = new TextDecoder('utf-8', { fatal: true });

@@ -30,7 +30,7 @@ export class Guard {
     if (!isFixed(name) && !hosts?.includes(name))
       throw new Refusal(
         'FORBIDDEN',
-        `The host ${JSON.stringify(name)} is not allowed. If it is yours, list it in "hosts".`,
+        `The host ${JSON.stringify(name)} is not allowed. If it is yours, list it in "hosts" (--hosts).`,
       );
     this.#lastHost = host;
   }

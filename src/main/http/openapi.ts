@@ -1,7 +1,7 @@
+import type { RouteInfo } from './api.js';
 import { object } from './fields.js';
 import type { AnyRoute } from './route.js';
 import { refusal, string } from './schemas.js';
-import type { RouteInfo } from './wire.js';
 
 export const describeRoute = ({ method, path, description, query, body, response }: AnyRoute): RouteInfo => ({
   method,

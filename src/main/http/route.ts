@@ -1,9 +1,9 @@
 import type { Core } from '../mill/core.js';
 import type { Mill } from '../mill/mill.js';
+import type { Api } from './api.js';
 import type { Fields } from './fields.js';
 import type { Presenter } from './presenter.js';
 import type { Reply } from './reply.js';
-import type { Api } from './wire.js';
 
 /** What routes work with. */
 export interface Context {
@@ -27,7 +27,7 @@ type Route<Key extends keyof Api> = { [Part in keyof Input<Key>]: Fields<Input<K
     ): Api[Key]['response'] | Reply | Promise<Api[Key]['response'] | Reply>;
   };
 
-export interface Documented {
+interface Documented {
   description: string;
   /** The JSON Schema of its answer. */
   response: object;

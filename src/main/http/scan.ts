@@ -9,7 +9,7 @@ import { readPage } from '../mill/listing.js';
 const BUDGET = 35;
 const PAGE = 250;
 
-export type Among = Omit<Query, 'limit'>;
+type Among = Omit<Query, 'limit'>;
 
 /** Reads pages, newest first, until they or the time run out. `from` is the cursor that led to a page. */
 export async function* scan(connection: Connection, among: Among, budget = BUDGET) {

@@ -1,11 +1,11 @@
 import { toRecord } from '../../dispatch/record.js';
+import type { DeadSelection } from '../api.js';
 import { DeadGroups } from '../dead-groups.js';
 import * as field from '../fields.js';
 import { notFound, Refusal } from '../refusal.js';
 import { type Context, OK, type Routes } from '../route.js';
 import { findPage, scan } from '../scan.js';
 import * as schema from '../schemas.js';
-import type { DeadSelection } from '../wire.js';
 
 const states = ['dead'] as const;
 const body = { ...field.selection, all: field.flag, ids: field.list(field.name), group: field.name };

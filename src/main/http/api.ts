@@ -1,0 +1,169 @@
+import type {
+  DeadGroup,
+  Explanation,
+  HistoryPoint,
+  JobState,
+  Json,
+  Stats,
+  WireError,
+  WireJob,
+  WireJobOptions,
+  WirePage,
+  WirePreset,
+  WireSchedule,
+  WireTask,
+} from './wire.js';
+
+// What each route takes and gives. The server and the dashboard are both checked against it.
+
+/** Which dead letters. It must say something: `{ all: true }` is all of them. */
+export interface DeadSelection {
+  all?: boolean;
+  ids?: string[];
+  group?: string;
+  queue?: string;
+  name?: string;
+  connection?: string;
+}
+
+export interface WireBatchOptions extends WireJobOptions {
+  delay?: number | string;
+  at?: number | string;
+  connection?: string;
+}
+
+export interface WireCallOptions extends WireBatchOptions {
+  id?: string;
+  key?: string;
+  onDuplicate?: 'ignore' | 'rerun';
+}
+
+export interface WireScheduleOptions extends WireJobOptions {
+  id?: string;
+  cron?: string;
+  every?: number | string;
+  timezone?: string;
+  missed?: 'one' | 'none' | 'all';
+  overlap?: 'skip' | 'allow';
+}
+
+export interface RouteInfo {
+  method: string;
+  path: string;
+  description: string;
+  /** JSON Schemas. */
+  query?: object;
+  body?: object;
+  response: object;
+}
+
+type Paging = { limit?: number; cursor?: string };
+type Selection = { queue?: string; name?: string; connection?: string };
+type Added = { id: string };
+type Count = { count: number };
+type Ok = { ok: true };
+
+/** Every JSON route. A path parameter that names nothing gets 404, and a job in the wrong state 409. */
+export interface Api {
+  'GET /api/info': {
+    response: { readOnly: boolean; connections: { name: string; label: string; durable: boolean }[] };
+  };
+  'GET /api/stats': { response: Stats };
+  /** The last fifteen minutes, oldest first. */
+  'GET /api/stats/history': { response: { points: HistoryPoint[] } };
+  'GET /api/queues': { response: Pick<Stats, 'queues'> };
+  'GET /api/limits': { response: Pick<Stats, 'limits'> };
+  'GET /api/workers': { response: Pick<Stats, 'workers'> };
+  'POST /api/queues/:queue/pause': { response: Ok };
+  'POST /api/queues/:queue/resume': { response: Ok };
+  'POST /api/pause': { response: Ok };
+  'POST /api/resume': { response: Ok };
+
+  'GET /api/jobs': { query: Selection & Paging & { state?: JobState; search?: string }; response: WirePage };
+  'POST /api/jobs': { body: { name: string; data?: Json; options?: WireCallOptions }; response: Added };
+  'POST /api/jobs/batch': {
+    body: { name: string; items: Json[]; options?: WireBatchOptions };
+    response: { ids: string[] };
+  };
+  'GET /api/jobs/:id': { query: { full?: boolean }; response: WireJob };
+  /** 202 if the job is still unfinished after `timeout`. */
+  'GET /api/jobs/:id/result': {
+    query: { timeout?: number | string };
+    response: { id: string; state: JobState; result?: Json; error?: WireError };
+  };
+  'GET /api/jobs/:id/explain': { response: Explanation };
+  'POST /api/jobs/:id/cancel': { response: Ok };
+  /** For a dead letter. */
+  'POST /api/jobs/:id/retry': { response: Ok };
+  'DELETE /api/jobs/:id': { response: Ok };
+
+  'GET /api/dead-letters': { query: Selection & Paging & { group?: string }; response: WirePage };
+  /** The largest group first. With `cursor` there are older dead letters, whose groups add to these. */
+  'GET /api/dead-letters/groups': {
+    query: Selection & { cursor?: string };
+    response: { groups: DeadGroup[]; cursor?: string };
+  };
+  'POST /api/dead-letters/retry': { body: DeadSelection; response: Count };
+  'POST /api/dead-letters/remove': { body: DeadSelection; response: Count };
+  'POST /api/dead-letters/:id/retry': { response: Ok };
+  'DELETE /api/dead-letters/:id': { response: Ok };
+
+  'GET /api/schedules': { response: { schedules: WireSchedule[] } };
+  'POST /api/schedules': {
+    body: { name: string; data?: Json; options: WireScheduleOptions };
+    response: WireSchedule;
+  };
+  'GET /api/schedules/:id': { response: WireSchedule };
+  'DELETE /api/schedules/:id': { response: Ok };
+  'POST /api/schedules/:id/pause': { response: Ok };
+  'POST /api/schedules/:id/resume': { response: Ok };
+  'POST /api/schedules/:id/run': { response: Added };
+
+  'GET /api/tasks': { response: { tasks: WireTask[] } };
+  /** `id` is that of the schedule, or without `repeat` that of the job. */
+  'POST /api/tasks/:id/schedule': {
+    body: {
+      params?: Json;
+      options?: WireCallOptions & { repeat?: { cron?: string; every?: number | string; tz?: string } };
+    };
+    response: Added & { schedule?: WireSchedule };
+  };
+  'POST /api/emit': {
+    body: { data: Json };
+    response: {
+      jobs: (Added & { rule: string; job: string })[];
+      errors: { rule: string; job: string; error: WireError }[];
+    };
+  };
+
+  'GET /api/presets': { response: { presets: WirePreset[] } & Count };
+  'GET /api/presets/:name': { response: WirePreset };
+  'PUT /api/presets/:name': {
+    body: { job: string; data?: Json; options?: WireJobOptions; description?: string; enabled?: boolean };
+    response: WirePreset;
+  };
+  'DELETE /api/presets/:name': { response: Ok };
+  'POST /api/presets/:name/enable': { response: Ok };
+  'POST /api/presets/:name/disable': { response: Ok };
+  'POST /api/presets/:name/start': { body: { data?: Json }; response: Added };
+  'POST /api/presets/:name/restart': { body: { data?: Json }; response: Added };
+  'POST /api/presets/:name/stop': { response: { stopped: boolean } };
+  'POST /api/presets/:name/runs': {
+    body: { data?: Json; options?: Omit<WireCallOptions, 'connection'> };
+    response: Added;
+  };
+  'GET /api/presets/:name/runs': { query: Paging & { state?: JobState }; response: WirePage };
+  'GET /api/presets/:name/runs/count': { response: Count };
+  'GET /api/count/presets': { response: Count };
+  'GET /api/count/runs': { response: Count };
+
+  'GET /api/routes': { response: { routes: RouteInfo[] } };
+  'GET /api/openapi.json': { response: object };
+  /** Needs no token. 503 while a store is out of reach or the mill is closing. */
+  'GET /health': { response: { status: 'ok' | 'closing' | 'unavailable' } };
+
+  /** Prometheus text. */
+  'GET /metrics': { response: never };
+  /** `StreamEvents`. `types` is a list with commas, `stats,alert` by default. */
+  'GET /api/events': { query: { types?: string }; response: never };
+}
