@@ -55,6 +55,20 @@ export class Results {
     if (this.#waiters.size === 1) this.#alarm.ringBy(now() + SOONEST);
   }
 
+  /** Forgets a waiter that has not been told. */
+  unwatch(waiter: Waiter): void {
+    let later = this.#waiters.get(waiter);
+    if (later !== waiter) {
+      while (later && later.earlier !== waiter) later = later.earlier;
+      if (later) later.earlier = waiter.earlier;
+    } else if (waiter.earlier) this.#waiters.set(waiter, waiter.earlier);
+    else {
+      this.#waiters.take(waiter);
+      if (this.connection.durable) this.keepAlive.release();
+    }
+    waiter.earlier = undefined;
+  }
+
   /** Returns whether anyone was listening. */
   deliver(job: JobIdentity, error: Error | undefined, result: Payload): boolean {
     let waiter = this.#waiters.take(job);
