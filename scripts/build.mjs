@@ -40,7 +40,10 @@ const commandsAsEntries = {
     }),
 };
 
-const entries = readdirSync('src').filter((file) => file.endsWith('.ts') && file !== 'cli.ts');
+const entries = { ...options, entryNames: '[name]', outdir: 'dist', plugins: [sharedAsOneFile] };
+const subpaths = readdirSync('src')
+  .filter((file) => file.endsWith('.ts') && file !== 'index.ts' && file !== 'cli.ts')
+  .map((file) => `src/${file}`);
 
 rmSync('dist', { recursive: true, force: true });
 
@@ -63,14 +66,9 @@ await Promise.all([
     },
     outfile: 'dist/shared.js',
   }),
-  build({
-    ...options,
-    entryPoints: [...entries.map((file) => `src/${file}`), 'src/workers/*-thread.ts', ...commands],
-    entryNames: '[name]',
-    outdir: 'dist',
-    splitting: true,
-    plugins: [sharedAsOneFile],
-  }),
+  // What threads load is not split into chunks.
+  build({ ...entries, entryPoints: ['src/index.ts', 'src/workers/*-thread.ts'], external: ['./mill.js'] }),
+  build({ ...entries, entryPoints: ['src/main/mill/mill.ts', ...subpaths, ...commands], splitting: true }),
 ]);
 
 await import('./build-dashboard.mjs');
