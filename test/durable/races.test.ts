@@ -1,11 +1,12 @@
 // Orders of events that are the same on every store, brought about by holding up a driver's calls.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { StoreError } from 'threadmill';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { driverAt, intercept } from '../support/drivers.mjs';
 import { failureOf, gate, mainJob, openMill } from '../support/mill.ts';
 import { STORES } from '../support/stores.ts';
-import { eventually } from './worker.ts';
+import { eventually, forkWorker } from './worker.ts';
 
 const server = await STORES.SQLite.start();
 afterAll(() => server.stop());
@@ -124,6 +125,17 @@ test("a suspect that was tried before does not start until the last one's outcom
   });
   await (await openMill({ connection, jobs: mainJob('note', () => order.push('ran')) })).idle();
   expect(order).toEqual(['ran', 'stored', 'ran', 'stored']);
+});
+
+test('a suspect on its last trial is not given up for what other jobs do', async () => {
+  const url = await server.fresh();
+  const mill = await openMill({ connection: url, work: false });
+  const innocent = await mill.add('nap', { takes: 300 });
+  await makeSuspects(url, ['nap'], JSON.stringify({ trials: 2 }));
+  await mill.addMany('poison', [1, 2, 3]);
+  const jobs = fileURLToPath(new URL('fixtures/poison.mjs', import.meta.url));
+  await forkWorker({ connection: url, jobs }).exited;
+  expect(await mill.get(innocent.id)).toMatchObject({ state: 'completed' });
 });
 
 test('atomic jobs that never end all run again after two crashes', async () => {

@@ -96,7 +96,8 @@ export class Dispatcher {
     this.suspects.advance();
     const time = now();
     const feeds = this.feeds.inTurn();
-    this.claims.refill(feeds, time);
+    const claiming = this.suspects.alone ? this.#clearAround(this.suspects.alone, feeds) : feeds;
+    this.claims.refill(claiming, time);
     // One job from each feed in turn, until none can start another.
     const { turns } = this.feeds;
     let open = feeds;
@@ -108,8 +109,15 @@ export class Dispatcher {
     this.#threadsReserved = false;
     this.pool.knock(time);
     // A feed may have left some of its share of the room unused.
-    if (this.feeds.turns !== turns) this.claims.refill(feeds, time);
+    if (this.feeds.turns !== turns) this.claims.refill(claiming, time);
     for (const feed of feeds) if (feed.heldUntil > time) this.#holds.ringBy(feed.heldUntil);
+  }
+
+  /** Hands back the other unstarted jobs of a suspect's connection. Returns the feeds that may still claim. */
+  #clearAround(suspect: Attempt, feeds: Feed[]): Feed[] {
+    const { connection } = suspect.feed;
+    this.handBack((each) => each !== suspect && each.feed.connection === connection);
+    return feeds.filter((feed) => feed.connection !== connection);
   }
 
   /** Deals with the job at the head of a feed. Returns false if it has to stay there. */
@@ -127,7 +135,7 @@ export class Dispatcher {
       return true;
     }
     const { job, handler } = attempt;
-    if (feed.vacancies <= 0 || job.priority < feed.ceiling) return false;
+    if (feed.vacancies <= 0 || (job.priority < feed.ceiling && attempt !== this.suspects.alone)) return false;
     const inThread = feed.runsInThread(handler);
     if (inThread && this.#threadsReserved) return false;
     if (attempt.needsPermit) {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../../shared/clock.js';
 import { WorkerCrashedError } from '../../shared/errors.js';
 import type { Attempt } from './attempt.js';
@@ -21,6 +22,15 @@ export const isSuspect = ({ job }: Attempt): boolean => job.lost >= SUSPECT_AFTE
 
 const isDone = ({ phase, lane }: Attempt): boolean => phase === 'over' && !lane;
 
+const isUnsettled = (attempt: Attempt): boolean => attempt.feed.connection.held.get(attempt.job) === attempt;
+
+/** Waits for the connection's running jobs to end, for one lease at most. */
+async function stillness({ connection, queue }: Feed): Promise<void> {
+  const deadline = now() + connection.lease;
+  const isBusy = () => [...connection.held.values()].some(({ lane, policy }) => lane && !policy.resident);
+  while (isBusy() && connection.works(queue) && now() < deadline) await sleep(20);
+}
+
 function trialLedBy(first: Attempt, waiting: readonly Attempt[]): Attempt[] {
   if (first.trail.trials > 0) return [first];
   return waiting.filter(({ feed, trail }) => feed === first.feed && trail.trials === 0).slice(0, MAX_SHARING);
@@ -33,6 +43,8 @@ function trialLedBy(first: Attempt, waiting: readonly Attempt[]): Attempt[] {
 export class Suspects {
   #onTrial: Attempt[] = [];
   #waiting: Attempt[] = [];
+  /** The suspect on its last trial, until its outcome is stored. */
+  #alone: Attempt | undefined;
 
   constructor(private readonly supervisor: Supervisor) {}
 
@@ -51,8 +63,15 @@ export class Suspects {
     return this.#onTrial[0] === attempt;
   }
 
-  /** Begins the next trial, if the last one is done. */
+  /** No other job of its connection starts beside a last trial, or a run of culprits could convict anyone. */
+  get alone(): Attempt | undefined {
+    return this.#alone;
+  }
+
+  /** Begins the next trial, if the one before is done. */
   advance(): void {
+    if (this.#alone && isUnsettled(this.#alone)) return;
+    this.#alone = undefined;
     if (!this.#onTrial.every(isDone)) return;
     if (this.#onTrial.length > 0) this.#onTrial = [];
     if (this.#waiting.length === 0) return;
@@ -61,11 +80,13 @@ export class Suspects {
     const tried = new Set(first && trialLedBy(first, waiting));
     this.#onTrial = [...tried];
     this.#waiting = waiting.filter((each) => !tried.has(each));
+    if (first?.trail.trials === MAX_TRIALS - 1) this.#alone = first;
     if (first) void this.#try(first.feed, this.#onTrial);
   }
 
   async #try(feed: Feed, attempts: readonly Attempt[]): Promise<void> {
     const { connection } = feed;
+    if (this.#alone) await stillness(feed);
     // Until the outcomes of the last trial are stored, a crash would count against those jobs too.
     await connection.settler.flushed();
     for (const attempt of attempts) attempt.onTrial = attempt.hasNews = true;
@@ -82,6 +103,7 @@ export class Suspects {
       if (!attempt.policy.resident || attempt.phase !== 'running' || attempt.startedAt > startedBefore)
         continue;
       attempt.onTrial = false;
+      this.#alone = undefined;
       attempt.trail.trials = 0;
       attempt.hasNews = true;
       this.#onTrial = this.#onTrial.filter((each) => each !== attempt);
