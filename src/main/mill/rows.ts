@@ -40,8 +40,13 @@ function validRow(core: Core, plan: Plan, data: unknown): JobRow {
   const oversize = typeof payload === 'string' && connection.oversize(name, 'data', payload);
   if (oversize) throw oversize;
   const { key, id, onDuplicate } = call;
-  const named = key !== undefined || id !== undefined;
-  const row = new JobRow(named ? { ...plan, key, id, rerun: onDuplicate === 'rerun' } : plan, payload);
+  const { queue, priority, options, delay } = plan;
+  // Not a spread of the plan: V8 would give each such object a shape of its own, and slow every read of it.
+  const kind =
+    key === undefined && id === undefined
+      ? plan
+      : { name, queue, priority, options, delay, key, id, rerun: onDuplicate === 'rerun' };
+  const row = new JobRow(kind, payload);
   if (group) row.group = group;
   return row;
 }
