@@ -68,19 +68,75 @@ test.each(['is late', 'fails'])(
       const { lastAt } = JSON.parse(changes[0].value).value;
       if (!lastAt || removed.has(lastAt)) return swap(changes);
       removed.add(lastAt);
-      await eventually(async () => expect(await mill.remove(`tick:${lastAt}`)).toBe(true));
+      await eventually(async () => expect(await driver.records.remove([`tick:${lastAt}`])).toHaveLength(1));
       if (trouble === 'fails') throw new Error('The disk is full.');
       await version(`sqlite:${path}`, schedule, runs);
       driver.cells.swap = swap;
       return swap(changes);
     };
     const schedule = { every: 300, missed: 'all', overlap: 'allow' };
-    const { mill, runs } = await version(driver, schedule);
+    const { runs } = await version(driver, schedule);
     await untilMore(runs, 2);
     driver.cells.swap = swap;
     expect(new Set(runs.map(({ tick }) => tick)).size).toBe(runs.length);
   },
 );
+
+describe('a run whose process was lost before it moved the schedule on', () => {
+  /** A store as that process left it: a tick of an hour ago is claimed, and its run has finished. */
+  async function abandoned(run = () => {}) {
+    const path = sqliteFile();
+    const connection = `sqlite:${path}`;
+    const jobs = defineJob({ name: 'tick', runIn: 'main', attempts: 1, run });
+    const mill = await open({ connection, jobs });
+    const tick = Date.now() - 3_600_000;
+    await mill.add('tick', undefined, { id: `tick:${tick}` });
+    await mill.idle();
+    await mill.close();
+    const store = sqlite({ path });
+    const producer = await open({ connection: store, work: false });
+    await producer.schedule('tick', undefined, { every: '1d' });
+    const cell = JSON.parse((await store.cells.read(['schedule:tick'])).values.get('schedule:tick'));
+    Object.assign(cell.value, { nextAt: tick, claim: { by: 'lost', until: tick + 3000, last: tick } });
+    await store.cells.swap([{ key: 'schedule:tick', value: JSON.stringify(cell) }]);
+    return { connection, producer, store, id: `tick:${tick}` };
+  }
+
+  async function expectNoRun(connection) {
+    const { mill, runs } = await version(connection, undefined);
+    await mill.idle();
+    expect(runs).toEqual([]);
+    expect((await mill.schedules.get('tick')).nextAt).toBeGreaterThan(Date.now());
+  }
+
+  test('is not added again after its record was removed', async () => {
+    const { connection, producer, id } = await abandoned();
+    expect(await producer.remove(id)).toBe(true);
+    await expectNoRun(connection);
+  });
+
+  test('is not added again after its dead letter was removed', async () => {
+    const { connection, producer } = await abandoned(() => Promise.reject(new Error('no')));
+    expect(await producer.deadLetters.remove({})).toBe(1);
+    await expectNoRun(connection);
+  });
+
+  test('is not added again after a worker of other jobs has trimmed its record', async () => {
+    const { connection, store, id } = await abandoned();
+    await open({ connection, jobs: defineJob({ name: 'other', runIn: 'main', run() {} }) });
+    expect(await store.records.remove([id])).toEqual([id]);
+    await expectNoRun(connection);
+  });
+
+  test('is added after all if the process was lost before that', async () => {
+    const { connection, store, id } = await abandoned();
+    await store.records.remove([id]);
+    await open({ connection, jobs: defineJob({ name: 'other', runIn: 'main', run() {} }) });
+    const { mill, runs } = await version(connection, undefined);
+    await mill.idle();
+    expect(runs.map(({ tick }) => `tick:${tick}`)).toEqual([id]);
+  });
+});
 
 describe('across restarts', () => {
   test('a process that dies between a run and noting it does not cause a second run', async () => {

@@ -37,6 +37,8 @@ export class Core {
   readonly admission: Admission;
   /** The first is the default. */
   readonly connections: Connection[] = [];
+  /** Awaited before a call deletes records, one of which may be a part's only sign that its job was added. */
+  readonly beforeRemoval: ((connection: Connection, ids: readonly string[]) => Promise<void>)[] = [];
 
   constructor(
     readonly settings: Settings,

@@ -8,7 +8,7 @@ import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core, Part } from './core.js';
 import { type ListFilter, listPage, paging, readPage, selection } from './listing.js';
-import { anId, inSearchOrder } from './records.js';
+import { anId, inSearchOrder, removeRecords } from './records.js';
 
 /** Which dead letters. `{}` is all of them. */
 export type DeadLetterFilter = Pick<ListFilter, 'queue' | 'name' | 'connection'>;
@@ -67,8 +67,12 @@ export function deadLettersPart(core: Core): Part<{ readonly deadLetters: DeadLe
     return length;
   };
 
-  const remove: Action = async (jobs, { driver }) =>
-    (await patiently(() => driver.records.remove(jobs.map((job) => job.id)))).length;
+  const remove: Action = (jobs, connection) =>
+    removeRecords(
+      core,
+      connection,
+      jobs.map((job) => job.id),
+    );
 
   return {
     api: {

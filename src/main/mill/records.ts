@@ -52,6 +52,12 @@ function connectionOf(core: Core, id: string): Connection | Promise<Connection> 
   return locate(core, id).then((found) => found?.connection ?? core.connection());
 }
 
+/** Deletes the records of final jobs, and resolves to how many that was. */
+export async function removeRecords(core: Core, connection: Connection, ids: string[]): Promise<number> {
+  for (const prepare of core.beforeRemoval) await prepare(connection, ids);
+  return (await patiently(() => connection.driver.records.remove(ids))).length;
+}
+
 export function recordsPart(core: Core): Part<RecordsApi> {
   async function on<T>(id: string, act: (connection: Connection) => Promise<T>): Promise<T> {
     const connection = connectionOf(core, id);
@@ -75,10 +81,9 @@ export function recordsPart(core: Core): Part<RecordsApi> {
         }),
       cancel: (id) => on(id, async ({ cancellations }) => (await cancellations.cancel([id])).length > 0),
       remove: (id) =>
-        on(id, async ({ cancellations, driver }) => {
-          const cancelled = await cancellations.cancel([id]);
-          const removed = await patiently(() => driver.records.remove([id]));
-          return cancelled.length + removed.length > 0;
+        on(id, async (connection) => {
+          const cancelled = await connection.cancellations.cancel([id]);
+          return cancelled.length + (await removeRecords(core, connection, [id])) > 0;
         }),
     },
     calls: {

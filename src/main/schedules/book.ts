@@ -20,10 +20,7 @@ const MAX_BATCH_TEXT = 1_000_000;
 const DECLARED_LINGER = 30 * 86_400_000;
 
 /** Makes a schedule's new entry; `undefined` stands for none. It is called again if a rival came first. */
-export type Change = (
-  stored: Entry | undefined,
-  now: number,
-) => Entry | undefined | Promise<Entry | undefined>;
+export type Change = (stored: Entry | undefined, now: number) => Entry | undefined;
 
 export interface Edited {
   readonly before: Entry | undefined;
@@ -34,6 +31,7 @@ export interface Edited {
 }
 
 interface Edit {
+  readonly id: string;
   readonly key: string;
   readonly change: Change;
   readonly announce: boolean;
@@ -44,7 +42,7 @@ interface Edit {
 /** The schedules of a connection, a cell for each. Edits that are made together share a read and a swap. */
 export class Book {
   #edits: Edit[] = [];
-  /** By key, what each cell held when it was last edited here. A tick then has no JSON to parse. */
+  /** By id, what each cell held when it was last edited here. A tick then has no JSON to parse. */
   readonly #known = new Map<string, { text: string; entry: Entry }>();
   readonly #serial = new Serial(() => this.#flush());
 
@@ -53,9 +51,14 @@ export class Book {
   /** With `announce`, other processes are told if it changed anything. They need no telling of a tick. */
   edit(id: string, change: Change, announce: boolean): Promise<Edited> {
     return new Promise((resolve, reject) => {
-      this.#edits.push({ key: PREFIX + id, change, announce, resolve, reject });
+      this.#edits.push({ id, key: PREFIX + id, change, announce, resolve, reject });
       void this.#serial.request();
     });
+  }
+
+  /** A schedule as the last edit here has left it. Only in memory is that sure to be how it stands. */
+  lastSeen(id: string): Entry | undefined {
+    return this.#known.get(id)?.entry;
   }
 
   flushed(): Promise<void> {
@@ -108,9 +111,7 @@ export class Book {
   async #apply(edits: Edit[]): Promise<Edit[]> {
     const { now, values } = await this.#read(edits.map(({ key }) => key));
     const readAt = elapsed();
-    const drafts = await Promise.all(
-      edits.map((edit) => this.#draft(edit, values.get(edit.key), now, readAt)),
-    );
+    const drafts = edits.map((edit) => this.#draft(edit, values.get(edit.key), now, readAt));
     let size = 0;
     const writes = drafts.filter((each) => each !== undefined);
     const fitting = writes.filter(({ cell }) => {
@@ -129,16 +130,16 @@ export class Book {
   }
 
   /** Works out what an edit writes. One that writes nothing, or fails, is answered here. */
-  async #draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
+  #draft(edit: Edit, text: string | undefined, now: number, readAt: number) {
     try {
-      const known = this.#known.get(edit.key);
+      const known = this.#known.get(edit.id);
       const before =
         text === undefined ? undefined : text === known?.text ? known.entry : fromCell<Entry>(edit.key, text);
-      const after = await edit.change(before, now);
+      const after = edit.change(before, now);
       const edited = { before, after, now, readAt };
       const value = after && (after === before ? text : toCell(after));
-      if (!after || !value) this.#known.delete(edit.key);
-      else if (after !== known?.entry) this.#known.set(edit.key, { text: value, entry: after });
+      if (!after || !value) this.#known.delete(edit.id);
+      else if (after !== known?.entry) this.#known.set(edit.id, { text: value, entry: after });
       if (value === text) return void edit.resolve(edited);
       const expires = after?.terms.declared && !after.paused;
       const ttl = expires ? Math.max(after.nextAt - now, 0) + DECLARED_LINGER : undefined;

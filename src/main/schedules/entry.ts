@@ -26,15 +26,26 @@ export interface Entry {
   readonly lastAt?: number;
   /** It is making up for missed ticks, one run at a time. */
   readonly behind?: boolean;
-  /** The mill that is adding the runs which are due, and until when the others leave that to it. */
-  readonly claim?: { readonly by: string; readonly until: number };
+  /** The mill that is adding the runs up to the tick `last`, and until when the others leave that to it. */
+  readonly claim?: { readonly by: string; readonly until: number; readonly last: number };
 }
 
 export function toTerms(job: string, given: CheckedSchedule, declared: boolean): Terms {
   const { id, cron, every, timezone = 'UTC', missed = 'one', overlap = 'skip', data, ...options } = given;
-  const timing = { id: id ?? aShortName(job, 'The name of a scheduled job'), cron, every, timezone };
-  checkTiming(timing);
-  return { ...timing, job, data: dataText(data, job), missed, overlap, options, declared };
+  const terms: Terms = {
+    id: id ?? aShortName(job, 'The name of a scheduled job'),
+    cron,
+    every,
+    timezone,
+    job,
+    data: dataText(data, job),
+    missed,
+    overlap,
+    options,
+    declared,
+  };
+  checkTiming(terms);
+  return terms;
 }
 
 /** Forgets the ticks up to a time. */
@@ -44,6 +55,7 @@ export const startingAt = (time: number, terms: Terms, before?: Entry): Entry =>
   since: time,
   nextAt: nextTick(terms, time),
   lastAt: before?.lastAt,
+  behind: undefined,
   claim: before?.claim,
 });
 

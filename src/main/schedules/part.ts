@@ -10,8 +10,9 @@ import type { Schedule, Schedules, SchedulesApi } from './api.js';
 import { Book, type Change, type Edited } from './book.js';
 import { Declarations, declaredIn } from './declarations.js';
 import { type Entry, startingAt, type Terms, toSchedule, toTerms, withTerms } from './entry.js';
+import { noteRunsAmong } from './evidence.js';
 import { createPresets } from './presets.js';
-import { addRun } from './tick.js';
+import { addRunNow } from './runs.js';
 import { Ticker } from './ticker.js';
 
 export type { SchedulesApi };
@@ -28,6 +29,9 @@ export function schedulesPart(core: Core): Part<SchedulesApi> {
   /** The terms of this mill's calls that gave no id, by job. */
   const unnamed = new Map<string, string>();
   core.registry.listeners.push(() => ticker.reload());
+  core.beforeRemoval.push(async (from, ids) => {
+    if (from === connection && connection.durable) await noteRunsAmong(connection, book, ids);
+  });
 
   async function edit(id: string, change: Change): Promise<Edited> {
     core.assertOpen(true);
@@ -117,7 +121,7 @@ export function schedulesPart(core: Core): Part<SchedulesApi> {
     async runNow(id) {
       core.assertOpen();
       const [entry] = await find(anId(id));
-      return entry && addRun(core, entry.terms, Date.now());
+      return entry && addRunNow(core, entry.terms);
     },
   };
 

@@ -1,9 +1,4 @@
-import { decode } from '../../shared/codec/decode.js';
-import { AddUncertainError, StoreError } from '../../shared/errors.js';
-import { toError } from '../../shared/failure.js';
-import type { JobHandle } from '../mill/callers.js';
-import type { Core } from '../mill/core.js';
-import type { Entry, Terms } from './entry.js';
+import type { Entry } from './entry.js';
 import { nextTick, sameTiming, ticksDue } from './timing.js';
 
 /** The most ticks that `missed: 'all'` makes up for: the latest ones. */
@@ -18,20 +13,6 @@ const RIVALS_TURN = 1000;
 /** How long a process has for adding the runs that it claimed, before another takes over. */
 const CLAIM = 3000;
 
-type Outcome = 'added' | 'overlaps' | 'refused';
-
-/** Adds a run. Under `overlap: 'skip'` its key makes it a duplicate of a run that is unfinished. */
-export function addRun(core: Core, terms: Terms, scheduledFor: number, id?: string): Promise<JobHandle> {
-  const key = terms.overlap === 'skip' ? `threadmill:schedule:${terms.id}` : undefined;
-  return core.admission.add(
-    terms.job,
-    decode(terms.data),
-    { id, key, ...terms.options },
-    { scheduledFor },
-    true,
-  );
-}
-
 /** The ticks that call for a run now, and the entry with those passed over that were missed for good. */
 export function due(entry: Entry, now: number, uptime: number): { ticks: number[]; entry: Entry } {
   const { terms, nextAt, behind } = entry;
@@ -45,14 +26,16 @@ export function due(entry: Entry, now: number, uptime: number): { ticks: number[
   return { ticks: [], entry: { ...entry, since: now, nextAt: nextTick(terms, last) } };
 }
 
-export const claimed = (entry: Entry, by: string, now: number): Entry => ({
+export const claimed = (entry: Entry, by: string, now: number, last: number): Entry => ({
   ...entry,
-  claim: { by, until: now + CLAIM },
+  claim: { by, until: now + CLAIM, last },
 });
 
 /** A claim that reaches too far ahead was made before the clock was set back. */
 export const isRivals = ({ claim }: Entry, nodeId: string, now: number): boolean =>
   claim !== undefined && claim.by !== nodeId && claim.until > now && claim.until <= now + 2 * CLAIM;
+
+export type Outcome = 'added' | 'overlaps' | 'refused';
 
 /** What became of the last of the ticks that were due in an entry. */
 export interface Ticked {
@@ -73,25 +56,5 @@ export function movedOn(entry: Entry, { from, now, last, outcome }: Ticked): Ent
   const more = all && nextAt <= now;
   if (outcome === 'overlaps' && all && (from.behind || more))
     return { ...entry, nextAt: last, behind: true, claim };
-  return { terms, paused: entry.paused, since: now, nextAt, lastAt, behind: more };
-}
-
-/** A run's id names its tick, so the successor of a process that died after adding it adds a duplicate. */
-export async function addTicks(core: Core, from: Entry, ticks: number[], now: number): Promise<Ticked> {
-  const outcomes = await Promise.all(ticks.map((time) => addTick(core, from.terms, time)));
-  return { from, now, last: ticks.at(-1) ?? from.nextAt, outcome: outcomes.at(-1) ?? 'refused' };
-}
-
-async function addTick(core: Core, terms: Terms, time: number): Promise<Outcome> {
-  const id = `${terms.id}:${time}`;
-  try {
-    return (await addRun(core, terms, time, id)).id === id ? 'added' : 'overlaps';
-  } catch (thrown) {
-    // A store may come back, and the tick waits for it. A full queue or refused data costs this tick alone.
-    if (thrown instanceof StoreError || thrown instanceof AddUncertainError) throw thrown;
-    const error = toError(thrown);
-    error.message = `Schedule "${terms.id}" lost its tick of ${new Date(time).toISOString()}. ${error.message}`;
-    core.events.report(error);
-    return 'refused';
-  }
+  return { terms, paused: entry.paused, since: now, nextAt, lastAt, behind: more, claim: undefined };
 }

@@ -18,7 +18,10 @@ const CLOCK_JUMP = 500;
 
 const RETRY_AFTER = 1000;
 
-/** Visits each schedule that this process runs when its tick is due. There is no leader: all processes do. */
+/** How long after a tick a schedule that others run is visited: well within the minute that any record is kept. */
+const WATCH_AFTER = 20_000;
+
+/** Visits each schedule when its tick is due. There is no leader: all processes do. */
 export class Ticker {
   readonly #connection: Connection;
   readonly #visits: Visits;
@@ -99,7 +102,12 @@ export class Ticker {
   }
 
   #waitFor(entry: Entry | undefined, now: number, visited: boolean): number {
-    if (!entry || entry.paused || !this.declarations.runs(entry)) return Infinity;
+    if (!entry || entry.paused) return Infinity;
+    if (!this.declarations.runs(entry)) {
+      if (!this.#connection.durable) return Infinity;
+      const wait = entry.nextAt + WATCH_AFTER - now;
+      return wait > 0 || !visited ? wait : WATCH_AFTER;
+    }
     if (entry.nextAt > now || !visited) return entry.nextAt - now;
     // It waits for a run to end, or for a rival. The longer it has waited, the less often it looks.
     return Math.min(Math.max((now - entry.since) / 4, 5), RETRY_AFTER, nextTick(entry.terms, now) - now);
@@ -137,9 +145,8 @@ export class Ticker {
     for (const [id, parse] of entries) {
       try {
         const stored = parse();
-        const entry = this.declarations.view(id, stored, now);
-        if (!entry || entry.paused || !this.declarations.runs(entry)) continue;
-        this.#agenda.bringForward(id, stored.since > now ? 0 : entry.nextAt - now);
+        const wait = this.#waitFor(this.declarations.view(id, stored, now), now, false);
+        if (wait < Infinity) this.#agenda.bringForward(id, stored.since > now ? 0 : wait);
       } catch (error) {
         this.#connection.failed(error);
       }

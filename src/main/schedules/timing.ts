@@ -15,12 +15,27 @@ export interface Timing {
 export const sameTiming = (a: Timing, b: Timing): boolean =>
   a.cron === b.cron && a.every === b.every && a.timezone === b.timezone;
 
-/** Many schedules share an expression, and ask it the same question at each tick. */
-const parsed = new Map<string, { expression: CronExpression; after: number; next: number }>();
+/** Many schedules share an expression, and ask it the same question at each tick. So it keeps its last answer. */
+interface Parsed {
+  readonly expression: CronExpression;
+  after: number;
+  next: number;
+}
+
+const parsed = new Map<string, Parsed>();
 
 const MAX_PARSED = 20_000;
 
-function parse({ id, cron = '', timezone }: Timing) {
+/** Schedules that are due together often have the same expression, which saves the look-up. */
+let latest: { timing: Timing; cron: Parsed } | undefined;
+
+function parsedFor(timing: Timing): Parsed {
+  if (!latest || !sameTiming(latest.timing, timing) || timing.cron?.includes('H'))
+    latest = { timing, cron: parse(timing) };
+  return latest.cron;
+}
+
+function parse({ id, cron = '', timezone }: Timing): Parsed {
   const hashSeed = /\bH\b/.test(cron) ? id : '';
   const key = `${timezone}\0${cron}\0${hashSeed}`;
   const known = parsed.get(key);
@@ -41,7 +56,7 @@ function parse({ id, cron = '', timezone }: Timing) {
 /** The first tick after a time. With `every`, that time counts as a tick. */
 export function nextTick(timing: Timing, after: number): number {
   if (timing.every) return after + timing.every;
-  const cron = parse(timing);
+  const cron = parsedFor(timing);
   if (after < cron.after || after >= cron.next) {
     cron.expression.reset(new Date(after));
     cron.next = cron.expression.next().getTime();

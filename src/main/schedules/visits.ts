@@ -4,11 +4,22 @@ import type { Core } from '../mill/core.js';
 import type { Book, Edited } from './book.js';
 import type { Declarations } from './declarations.js';
 import type { Entry } from './entry.js';
-import { addTicks, claimed, due, isRivals, movedOn, type Ticked } from './tick.js';
+import { noteRun } from './evidence.js';
+import { Runs } from './runs.js';
+import { claimed, due, isRivals, movedOn, type Ticked } from './tick.js';
 
 /** With more visits than this under way, their runs get a head start over the bookkeeping. */
 const BURST = 500;
-const HEAD_START = 250;
+/** In milliseconds: for each of those visits, and at most. */
+const HEAD_START = 0.05;
+const LONGEST_HEAD_START = 500;
+
+/** The ticks of a schedule that this process is to add runs for. */
+interface Turn {
+  readonly entry: Entry;
+  readonly ticks: number[];
+  readonly now: number;
+}
 
 /**
  * A visit claims the ticks that are due, adds their runs, and moves the schedule on. Only the process whose
@@ -17,6 +28,7 @@ const HEAD_START = 250;
 export class Visits {
   #beganAt: number | undefined;
   #lull: Promise<void> | undefined;
+  readonly #runs: Runs;
   readonly #underWay = new Map<string, Promise<unknown>>();
   /** Runs that were added while the store failed to move their schedule on. */
   readonly #unnoted = new Map<string, Ticked>();
@@ -25,7 +37,9 @@ export class Visits {
     private readonly core: Core,
     private readonly book: Book,
     private readonly declarations: Declarations,
-  ) {}
+  ) {
+    this.#runs = new Runs(core);
+  }
 
   get open(): boolean {
     return this.#beganAt !== undefined;
@@ -45,7 +59,6 @@ export class Visits {
 
   /** Resolves to the schedule as the visit has left it. One that is under way is waited for first. */
   pay(id: string): Promise<Edited> {
-    if (!this.core.connection().durable) return this.#visitAlone(id);
     const again = () => this.pay(id);
     const earlier = this.#underWay.get(id);
     if (earlier) return earlier.then(again, again);
@@ -54,35 +67,30 @@ export class Visits {
     return visit;
   }
 
-  /** In memory there is no rival, and no store to fail, so one edit does it all. */
-  #visitAlone(id: string): Promise<Edited> {
-    const change = async (stored: Entry | undefined, now: number) => {
-      const { entry, ticks } = this.#due(id, stored, now);
-      return entry && ticks.length > 0 ? movedOn(entry, await addTicks(this.core, entry, ticks, now)) : entry;
-    };
-    return this.book.edit(id, change, false);
-  }
-
   async #visit(id: string): Promise<Edited> {
+    let ticked = this.#unnoted.get(id);
     try {
-      let ticked = this.#unnoted.get(id);
       if (!ticked) {
-        const { edited, ticks } = await this.#claim(id);
-        if (!edited.after || ticks.length === 0) return edited;
-        ticked = await addTicks(this.core, edited.after, ticks, edited.now);
-        this.#unnoted.set(id, ticked);
+        const turn = await this.#claim(id);
+        if (!('ticks' in turn)) return await this.#witness(turn);
+        const { entry, ticks, now } = turn;
+        const outcome = await this.#runs.add(entry.terms, ticks);
+        ticked = { from: entry, now, last: ticks.at(-1) ?? entry.nextAt, outcome };
         if (this.#underWay.size > BURST) await this.#headStart();
       }
       const edited = await this.#moveOn(id, ticked);
       this.#unnoted.delete(id);
       return edited;
+    } catch (error) {
+      if (ticked) this.#unnoted.set(id, ticked);
+      throw error;
     } finally {
       this.#underWay.delete(id);
     }
   }
 
   #headStart(): Promise<void> {
-    this.#lull ??= sleep(Math.min(this.#underWay.size / 40, HEAD_START)).then(() => {
+    this.#lull ??= sleep(Math.min(this.#underWay.size * HEAD_START, LONGEST_HEAD_START)).then(() => {
       this.#lull = undefined;
     });
     return this.#lull;
@@ -101,17 +109,36 @@ export class Visits {
     return due(entry, now, elapsed() - this.#beganAt);
   }
 
-  async #claim(id: string): Promise<{ edited: Edited; ticks: number[] }> {
+  /** In memory there is no rival, so ticks that are due need no claim. */
+  #unrivalled(id: string): Turn | undefined {
+    if (this.core.connection().durable) return undefined;
+    const now = Date.now();
+    const { entry, ticks } = this.#due(id, this.book.lastSeen(id), now);
+    return entry && ticks.length > 0 ? { entry, ticks, now } : undefined;
+  }
+
+  /** With nothing to claim, it resolves to the schedule as it stands. */
+  async #claim(id: string): Promise<Turn | Edited> {
+    const turn = this.#unrivalled(id);
+    if (turn) return turn;
     let ticks: number[] = [];
     const claim = (stored: Entry | undefined, now: number) => {
       const found = this.#due(id, stored, now);
       ticks = found.ticks;
-      return found.entry && ticks.length > 0
-        ? claimed(found.entry, this.core.calls.nodeId, now)
+      const last = ticks.at(-1);
+      return found.entry && last !== undefined
+        ? claimed(found.entry, this.core.calls.nodeId, now, last)
         : found.entry;
     };
     const edited = await this.book.edit(id, claim, false);
-    return { edited, ticks };
+    return edited.after && ticks.length > 0 ? { entry: edited.after, ticks, now: edited.now } : edited;
+  }
+
+  /** This process may not know the job of a claim that has lapsed, but it deletes old records like any other. */
+  async #witness(edited: Edited): Promise<Edited> {
+    const { after, now } = edited;
+    if (!after?.claim || after.claim.until > now) return edited;
+    return noteRun(this.core.connection(), this.book, edited);
   }
 
   #moveOn(id: string, ticked: Ticked): Promise<Edited> {

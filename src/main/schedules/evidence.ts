@@ -1,0 +1,27 @@
+// If a process dies between adding a tick's run and moving its schedule on, the run's record is the only
+// sign that it was added. So the schedule is moved on before that record can be deleted.
+import type { Connection } from '../connection/connection.js';
+import { patiently } from '../connection/persist.js';
+import type { Book, Edited } from './book.js';
+import { runId, scheduleOf } from './runs.js';
+import { movedOn, type Ticked } from './tick.js';
+
+/** Moves a schedule, as it was just read, past its claimed ticks if their runs are in the store. */
+export async function noteRun({ driver }: Connection, book: Book, read: Edited): Promise<Edited> {
+  const { after: from, now } = read;
+  if (!from?.claim || from.nextAt > from.claim.last) return read;
+  const { id } = from.terms;
+  const { last } = from.claim;
+  const runs = await patiently(() => driver.records.get([runId(id, last)], { brief: true }));
+  if (runs.length === 0) return read;
+  const ticked: Ticked = { from, now, last, outcome: 'added' };
+  return book.edit(id, (stored) => stored && movedOn(stored, ticked), false);
+}
+
+/** Does that for each schedule that has a run among these jobs. */
+export async function noteRunsAmong(connection: Connection, book: Book, jobIds: readonly string[]) {
+  const schedules = new Set(jobIds.flatMap((id) => scheduleOf(id) ?? []));
+  const note = async (id: string) =>
+    noteRun(connection, book, await book.edit(id, (stored) => stored, false));
+  await Promise.all(Array.from(schedules, note));
+}
