@@ -42,11 +42,14 @@ export interface Hold {
   release(consumed: boolean): Promise<void>;
 }
 
+/** Decodes items. It is passed down so that it can run while their removal is being stored. */
+export type Read<Item> = (items: string[]) => Item[];
+
 /** A buffer as the main thread offers it, in encoded items. */
 export interface BufferPort {
   push(items: string[]): Promise<void>;
-  /** If there are no items, it waits for some for up to `wait` milliseconds. */
-  take(count: number, wait: number): Promise<string[]>;
+  /** If there are no items, it waits for some for up to `wait` milliseconds. Resolves to what `read` makes of them. */
+  take<Item>(count: number, wait: number, read: Read<Item>): Promise<Item[]>;
   hold(count: number): Promise<Hold | undefined>;
   size(): Promise<number>;
 }
@@ -89,11 +92,11 @@ export function createBuffer<Item>(name: string, port: BufferPort): ItemBuffer<I
       }
     },
     async take(count) {
-      return aCount(count, 'The number to take') ? decodeAll(await port.take(count, 0)) : [];
+      return aCount(count, 'The number to take') ? port.take(count, 0, decodeAll) : [];
     },
     async poll(timeout) {
       const wait = timeout === Infinity ? timeout : toMilliseconds(timeout, 'The timeout of poll');
-      return decodeAll(await port.take(1, wait))[0];
+      return (await port.take(1, wait, decodeAll))[0];
     },
     async consume(count, use) {
       aFunction(use, 'The second argument of consume');

@@ -125,12 +125,30 @@ test.each([
   },
 );
 
-test.each([0, 1])('a missing file is reported (%i)', async (file) => {
+test.each([0, 1, 2])('a missing file is reported (%i)', async (file) => {
   const dir = await threeFiles();
   rmSync(files(dir)[file]);
   const expected: unknown[] = numbers(100, 190);
   expected.splice(file * 30, 30, damage('At least 30'));
   expect(await withBuffer(dir, drain)).toEqual(expected);
+});
+
+test('a missing newest file is still reported after an opening that read nothing', async () => {
+  const dir = await threeFiles();
+  rmSync(files(dir)[2]);
+  expect(await withBuffer(dir, (buffer) => buffer.take(5))).toEqual(numbers(100, 105));
+  expect(await withBuffer(dir, drain)).toEqual([...numbers(105, 160), damage('At least 30')]);
+});
+
+test('large pushes of any text come back whole from disk', async () => {
+  const dir = newDir();
+  const pushes = [3000, 128, 129, 1].map((count) =>
+    numbers(0, count).map((n) => `é😀\n${'x'.repeat(n % 90)}`),
+  );
+  await withBuffer(dir, async (buffer) => {
+    for (const items of pushes) await buffer.push(...items);
+  });
+  expect(await withBuffer(dir, drain)).toEqual(pushes.flat());
 });
 
 test('a file that is deleted while the buffer is open is reported, and does not block it', async () => {

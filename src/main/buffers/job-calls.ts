@@ -43,7 +43,9 @@ export function bufferCalls(
       const isGone = () => from.phase === 'over';
       const gone = new AbortController();
       const stopLooking = when(isGone, () => gone.abort());
-      return portTo(address, { isGone, signal: gone.signal }).take(count, wait).finally(stopLooking);
+      return portTo(address, { isGone, signal: gone.signal })
+        .take(count, wait, (items) => items)
+        .finally(stopLooking);
     },
 
     async borrowItems(

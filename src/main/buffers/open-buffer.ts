@@ -1,6 +1,7 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { now } from '../../shared/clock.js';
 import { MillClosedError } from '../../shared/errors.js';
-import type { Hold } from '../../shared/item-buffer.js';
+import type { Hold, Read } from '../../shared/item-buffer.js';
 import type { Backlog, Storage } from './backlog.js';
 import { GroupCommit } from './group-commit.js';
 import { Waiters } from './waiters.js';
@@ -41,12 +42,12 @@ export class OpenBuffer {
     return this.#track(this.#commits.push(items));
   }
 
-  take(count: number, taker?: Taker): Promise<string[]> {
-    return this.#track(this.#take(count, taker));
+  take<Item>(count: number, read: Read<Item>, taker?: Taker): Promise<Item[]> {
+    return this.#track(this.#take(count, read, taker));
   }
 
-  poll(count: number, timeout: number, taker: Taker): Promise<string[]> {
-    return this.#track(this.#poll(count, now() + timeout, taker));
+  poll<Item>(count: number, timeout: number, read: Read<Item>, taker: Taker): Promise<Item[]> {
+    return this.#track(this.#poll(count, now() + timeout, read, taker));
   }
 
   hold(count: number): Promise<Hold | undefined> {
@@ -67,19 +68,21 @@ export class OpenBuffer {
     await (await this.#backlog)?.close();
   }
 
-  async #take(count: number, taker?: Taker): Promise<string[]> {
+  async #take<Item>(count: number, read: Read<Item>, taker?: Taker): Promise<Item[]> {
     const hold = await (await this.#open()).hold(count);
     if (!hold) return [];
     const wanted = !taker?.isGone();
     // There may be more, for the next poll in line.
-    await hold.release(wanted).finally(() => this.waiters.wakeOne());
-    return wanted ? hold.items : [];
+    const released = hold.release(wanted).finally(() => this.waiters.wakeOne());
+    // A turn later the removal is on its way, and the thread has nothing else to do for this call.
+    const [items] = await Promise.all([wanted ? nextTurn(hold.items).then(read) : [], released]);
+    return items;
   }
 
-  async #poll(count: number, deadline: number, taker: Taker): Promise<string[]> {
+  async #poll<Item>(count: number, deadline: number, read: Read<Item>, taker: Taker): Promise<Item[]> {
     for (;;) {
       const { news } = this.waiters;
-      const items = await this.#take(count, taker);
+      const items = await this.#take(count, read, taker);
       if (items.length > 0) return items;
       const missedNews = news !== this.waiters.news;
       if (taker.isGone() || now() >= deadline) return [];

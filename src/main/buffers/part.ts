@@ -48,7 +48,8 @@ export function buffersPart(core: Core): Part<BuffersApi> {
     };
     return {
       push: (items) => buffer().push(items),
-      take: (count, wait) => (wait > 0 ? buffer().poll(count, wait, job ?? host) : buffer().take(count, job)),
+      take: (count, wait, read) =>
+        wait > 0 ? buffer().poll(count, wait, read, job ?? host) : buffer().take(count, read, job),
       hold: (count) => buffer().hold(count),
       size: () => buffer().size(),
     };

@@ -15,7 +15,7 @@ export const bufferFor =
     const address = toAddress(name, options);
     return createBuffer(name, {
       push: (items) => link.owe(link.call('pushItems', address, items)),
-      take: (count, wait) => link.call('takeItems', address, count, wait),
+      take: (count, wait, read) => link.call<string[]>('takeItems', address, count, wait).then(read),
       size: () => link.call('countItems', address),
       async hold(count) {
         const loan = await link.call<Loan | undefined>('borrowItems', address, count);

@@ -5,9 +5,16 @@ import { HEADER, readHeader, readItems, writeRecord } from './record.js';
 /** The numbers from the first up to, but without, the second. */
 export type Range = readonly [from: number, to: number];
 
+/** The items that the newest segment held when the buffer was closed. No other file would show that it is gone. */
+export interface Newest {
+  readonly first: number;
+  readonly end: number;
+}
+
 /**
  * Which items are consumed: all before `start`, and those in the gaps that arise when later items are
- * consumed while earlier ones are held. Its file is one record, with `start` for `first` and a line for each gap.
+ * consumed while earlier ones are held. Its file is one record, with `start` for `first`, a line for each gap,
+ * and after closing a line for the newest segment.
  */
 export class Cursor {
   constructor(
@@ -17,17 +24,22 @@ export class Cursor {
   ) {}
 
   /** `undefined` if the file is empty or damaged. */
-  static async read(file: FileHandle, path: string): Promise<Cursor | undefined> {
+  static async read(
+    file: FileHandle,
+    path: string,
+  ): Promise<{ cursor: Cursor; newest?: Newest } | undefined> {
     const bytes = await file.readFile();
     const header = readHeader(bytes, path);
     if (!header) return undefined;
-    const lines = header.count > 0 ? readItems(header, bytes.subarray(HEADER, HEADER + header.length)) : [];
-    const gaps = lines?.map((line): Range => JSON.parse(line));
-    return gaps && new Cursor(header.first, gaps);
+    const lines = readItems(header, bytes.subarray(HEADER, HEADER + header.length));
+    if (!lines) return undefined;
+    const values = lines.map((line): Range | Newest => JSON.parse(line));
+    const gaps = values.filter((each): each is Range => !('end' in each));
+    return { cursor: new Cursor(header.first, gaps), newest: values.find((each) => 'end' in each) };
   }
 
-  write(file: FileHandle): Promise<void> {
-    const lines = this.gaps.map((gap) => JSON.stringify(gap));
+  write(file: FileHandle, newest?: Newest): Promise<void> {
+    const lines = (newest ? [...this.gaps, newest] : this.gaps).map((each) => JSON.stringify(each));
     return writeDurably(file, writeRecord(this.start, lines), 0);
   }
 

@@ -32,6 +32,8 @@ export class FileBacklog implements Backlog {
   #unread: number;
   #end: number;
   #cursorLost: boolean;
+  /** The largest record so far, within reason, whose bytes later ones reuse. */
+  #room: Buffer | undefined;
   #writer: SegmentWriter | undefined;
   #reader: SegmentReader | undefined;
   /** Where in the reader's segment to look for the item `unread`. */
@@ -67,7 +69,9 @@ export class FileBacklog implements Backlog {
   }
 
   async push(items: string[]): Promise<void> {
-    const record = writeRecord(this.#end, items);
+    const record = writeRecord(this.#end, items, this.#room);
+    if (record.length > (this.#room?.length ?? 0) && record.length <= this.settings.memory / 2)
+      this.#room = record;
     const writer = this.#writer?.fits(record) ? this.#writer : await this.#roll();
     await writer.append(record);
     // A consumer that keeps up never reads the disk.
@@ -100,6 +104,10 @@ export class FileBacklog implements Backlog {
     try {
       await this.#seal();
       await this.#deleteConsumed();
+      const newest = this.#segments.at(-1);
+      // A cursor that was lost stays so until that has been reported.
+      if (newest && !this.#cursorLost)
+        await this.#cursor.write(this.#cursorFile, { first: newest.first, end: this.#end });
     } finally {
       await this.#cursorFile.close().finally(this.disown);
     }

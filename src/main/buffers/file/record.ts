@@ -21,12 +21,27 @@ export interface Header {
   readonly checksum: number;
 }
 
-export function writeRecord(first: number, items: readonly string[]): Buffer {
-  const body = items.join('\n');
-  const record = Buffer.allocUnsafe(HEADER + Buffer.byteLength(body));
+/** V8 maps fresh pages for each large string, which costs more than filling it. So a body goes in pieces. */
+const PIECE_ITEMS = 128;
+const PIECE_BYTES = 32 * 1024;
+
+const NEWLINE = 0x0a;
+
+/** The record is made in `room` if it fits there. */
+export function writeRecord(first: number, items: readonly string[], room?: Buffer): Buffer {
+  const pieces: string[] = [];
+  for (let at = 0; at < items.length; at += PIECE_ITEMS)
+    pieces.push(items.slice(at, at + PIECE_ITEMS).join('\n'));
+  const size = pieces.reduce((sum, piece, at) => sum + Buffer.byteLength(piece) + Math.min(at, 1), HEADER);
+  const record = room && room.length >= size ? room.subarray(0, size) : Buffer.allocUnsafe(size);
+  let end = HEADER;
+  for (const piece of pieces) {
+    if (end > HEADER) record[end++] = NEWLINE;
+    end += record.write(piece, end);
+  }
   MARK.copy(record);
   record.writeUInt8(VERSION, 3);
-  record.writeUInt32LE(record.write(body, HEADER), 4);
+  record.writeUInt32LE(size - HEADER, 4);
   record.writeUInt32LE(items.length, 8);
   record.writeBigUInt64LE(BigInt(first), 12);
   record.writeUInt32LE(crc32(record.subarray(HEADER)), 20);
@@ -50,5 +65,14 @@ export function readHeader(bytes: Buffer, path: string): Header | undefined {
 }
 
 /** `undefined` unless the body is intact. */
-export const readItems = (header: Header, body: Buffer): string[] | undefined =>
-  crc32(body) === header.checksum ? body.toString().split('\n') : undefined;
+export function readItems(header: Header, body: Buffer): string[] | undefined {
+  if (crc32(body) !== header.checksum) return undefined;
+  const items: string[] = [];
+  for (let start = 0; start < body.length; ) {
+    const newline = body.indexOf(NEWLINE, start + PIECE_BYTES);
+    const end = newline < 0 ? body.length : newline;
+    for (const item of body.toString('utf8', start, end).split('\n')) items.push(item);
+    start = end + 1;
+  }
+  return items;
+}

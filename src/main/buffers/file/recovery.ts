@@ -2,7 +2,7 @@ import { type FileHandle, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Cursor } from './cursor.js';
 import { openDurable } from './durable-file.js';
-import { listSegments, type Segment, SegmentReader } from './segment.js';
+import { listSegments, type Segment, SegmentReader, segmentAt } from './segment.js';
 
 /** A buffer's folder as its last owner left it, however that one ended. */
 export interface Recovered {
@@ -22,14 +22,18 @@ export async function recover(folder: string, windowSize: number): Promise<Recov
   try {
     const saved = await Cursor.read(cursorFile, path);
     const segments = await listSegments(folder);
-    const cursor = saved ?? new Cursor(segments[0]?.first ?? 0);
+    const cursor = saved?.cursor ?? new Cursor(segments[0]?.first ?? 0);
     const newest = segments.at(-1);
-    const end = newest ? await endOf(new SegmentReader(newest, windowSize), cursor.reach) : cursor.reach;
+    const found = newest ? await endOf(new SegmentReader(newest, windowSize), cursor.reach) : cursor.reach;
+    // The items of a file that is gone keep their numbers, like damaged ones.
+    const gone = saved?.newest && saved.newest.first > (newest?.first ?? -1) ? saved.newest : undefined;
+    const end = Math.max(found, gone?.end ?? 0);
     if (newest?.first === end) {
       // It holds only a torn record, and the next segment will need its name.
       segments.pop();
       await rm(newest.path);
     }
+    if (gone) segments.push(segmentAt(folder, gone.first));
     if (!saved && !newest) await cursor.write(cursorFile);
     return { segments, cursorFile, cursor, end, cursorLost: !saved && segments.length > 0 };
   } catch (error) {
