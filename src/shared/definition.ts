@@ -30,7 +30,7 @@ export interface JobSpec<Data = unknown, Result = unknown, Context = undefined>
   /** The wait before another attempt; a function gets the number of the attempt that failed. */
   backoff?: Duration | Backoff | BackoffFunction;
   /** The limits that it starts under. */
-  limit?: LimitUse<NoInfer<Data>>;
+  limit?: LimitUse<Data>;
   /** Runs it on a schedule for as long as this stands in the code. */
   schedule?: ScheduleSpec;
   /** Called once in each thread, before the job's first run there. What it returns is `job.context`. */
