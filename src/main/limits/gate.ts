@@ -54,13 +54,14 @@ export class LimitGate implements Gate {
       made.some((each) => each instanceof Promise) ? await Promise.all(made) : (made as (Request | Error)[]),
     );
     const rate = attempts[0] && chargeOfQueue(this.core.settings, attempts[0].job.queue);
-    const requests = own.flatMap((each, index): Request | [] => {
-      if (!isRequest(each)) return [];
-      if (rate) return { owner: each.owner, charges: [rate, ...each.charges] };
+    const requests: Request[] = [];
+    own.forEach((each, index) => {
+      if (!isRequest(each)) return;
+      const { owner, charges } = each;
       // A booking would keep the room of a second limit idle, and is kept in order by the job's group.
-      const canBook =
-        this.connection.durable && each.charges.length === 1 && attempts[index]?.job.group === each.owner;
-      return canBook ? { ...each, books: mayBook } : each;
+      const canBook = this.connection.durable && charges.length === 1 && attempts[index]?.job.group === owner;
+      if (rate) requests.push({ charges: [rate, ...charges], owner });
+      else requests.push(canBook ? { charges, owner, books: mayBook } : each);
     });
     const answers = await limiter.keeper.take(requests);
 

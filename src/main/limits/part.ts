@@ -6,7 +6,7 @@ import type { Connection } from '../connection/connection.js';
 import type { Gate, Unhold } from '../dispatch/gate.js';
 import { demand } from '../drivers/features.js';
 import type { Core, Part } from '../mill/core.js';
-import { chargesOf, findLimit, groupFor, tooCostly, usesOf } from './charge.js';
+import { chargesOf, findLimit, groupFor, isFixed, tooCostly, usesOf } from './charge.js';
 import { LimitGate } from './gate.js';
 import { jobPermitCalls } from './job-permits.js';
 import { type Allowance, checkedRule, someLimits, someTerms } from './limit.js';
@@ -50,11 +50,19 @@ function checkUses(core: Core, job: string, uses: readonly Use[]): void {
   }
 }
 
+/** Of the definitions whose jobs all have the same one. A backlog then shares one string. */
+const fixedGroups = new WeakMap<Definition, string>();
+
 /** The group of a job whose definition has a `limit`. Throws if its key or cost is unfit. */
 export function groupOf(core: Core, definition: Definition, data: unknown): string {
+  const known = fixedGroups.get(definition);
+  if (known) return known;
   const uses = usesOf(definition, data);
-  if (uses.some(({ cost }) => cost > 1)) checkUses(core, definition.name, uses);
-  return groupFor(definition.name, uses);
+  const costly = uses.some(({ cost }) => cost > 1);
+  if (costly) checkUses(core, definition.name, uses);
+  const group = groupFor(definition.name, uses);
+  if (!costly && definition.limit?.every(isFixed)) fixedGroups.set(definition, group);
+  return group;
 }
 
 /** Called while the connection is being constructed, before it is open. */
