@@ -23,6 +23,8 @@ export interface JobRecord<Data = unknown, Result = unknown> {
   name: string;
   queue: string;
   state: JobState;
+  /** It is `dead` and can be retried. A failure that went to a caller of `run` or `map` is only history. */
+  deadLetter: boolean;
   priority: number;
   key: string | undefined;
   data: Data;

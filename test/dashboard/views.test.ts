@@ -147,3 +147,11 @@ test('a live list holds still under the pointer, and moves on once it has left',
   await page.locator('h1').hover();
   await soon(() => rowsOf(page).count()).toBe(2);
 });
+
+test('a failure that went to its caller offers no retry, and says why', async () => {
+  const { mill, open } = await dashboard();
+  await expect(mill.run('fail', null, { id: 'heard' })).rejects.toThrow();
+  const page = await open('job?id=heard');
+  await textOf(page.locator('main')).toContain('cannot be retried');
+  expect(await page.getByRole('button', { name: 'Retry' }).count()).toBe(0);
+});

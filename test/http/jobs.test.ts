@@ -2,6 +2,7 @@ import { defineJob } from 'threadmill';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { eventually, next, sharedStore } from '../monitoring/mills.js';
+import { gate } from '../support/mill.js';
 import { served } from './client.js';
 
 async function allPages(call, path) {
@@ -201,6 +202,9 @@ test('a search does not find a hidden value by the letters of the word in its pl
   expect((await call('GET /api/jobs?search=act')).body.jobs).toEqual([]);
 });
 
+/** No answer says that a request has begun or ceased to wait. */
+const resultsOf = (mill) => mill[Symbol.for('threadmill.core')].connection().results;
+
 test.each(['JOB_CANCELLED', 'RESULT_GONE', 'MILL_CLOSED'])(
   'a job that dies of an error with the code %s is dead to one who waits for it',
   async (code) => {
@@ -208,9 +212,9 @@ test.each(['JOB_CANCELLED', 'RESULT_GONE', 'MILL_CLOSED'])(
     const { mill, call } = await served({ jobs: defineJob({ name: 'parent', runIn: 'main', run }) });
     await mill.pause();
     const { id } = await mill.add('parent', null, { attempts: 1 });
-    const result = vi.spyOn(mill, 'result');
+    const watch = vi.spyOn(resultsOf(mill), 'watch');
     const answer = call(`GET /api/jobs/${id}/result`);
-    await eventually(() => expect(result).toHaveBeenCalled());
+    await eventually(() => expect(watch).toHaveBeenCalled());
     await mill.resume();
     expect((await answer).body).toMatchObject({ state: 'dead', error: { code } });
   },
@@ -223,6 +227,34 @@ test('a job that dies after a wait for it has run out is a dead letter', async (
   expect((await call(`GET /api/jobs/${id}/result?timeout=1`)).status).toBe(202);
   await Promise.all([next(mill, 'dead'), mill.resume()]);
   expect((await call('GET /api/dead-letters')).body.jobs).toMatchObject([{ id }]);
+});
+
+test.each(['runs out', 'loses its client'])('a job that dies after a wait %s is logged', async (how) => {
+  const { opened, open } = gate();
+  const logger = { debug() {}, info() {}, warn: open, error: open };
+  const { mill, url } = await served({ logger });
+  await mill.pause();
+  const { id } = await mill.add('fail', 'Unheard');
+  const [watch, unwatch] = ['watch', 'unwatch'].map((method) => vi.spyOn(resultsOf(mill), method));
+  const client = new AbortController();
+  const timeout = how === 'runs out' ? '1' : '5m';
+  const wait = fetch(`${url}/api/jobs/${id}/result?timeout=${timeout}`, client).catch(() => {});
+  await eventually(() => expect(watch).toHaveBeenCalled());
+  if (how === 'loses its client') client.abort();
+  await Promise.all([wait, eventually(() => expect(unwatch).toHaveBeenCalled())]);
+  await mill.resume();
+  expect(await opened).toContain(id);
+});
+
+test('a wait that runs out leaves the others for the same job waiting', async () => {
+  const { mill, call } = await served({ connection: sharedStore() });
+  await mill.pause();
+  const handle = await mill.add('echo', 7);
+  const wait = (timeout) => call(`GET /api/jobs/${handle.id}/result?timeout=${timeout}`);
+  const [first, long, own, last] = [wait(50), wait('1m'), handle.result(), wait(20)];
+  expect(await Promise.all([first, last])).toMatchObject([{ status: 202 }, { status: 202 }]);
+  await mill.resume();
+  expect([(await long).body.result, await own]).toEqual([7, 7]);
 });
 
 test('bad input gets 400 naming the field, and adds nothing', async () => {

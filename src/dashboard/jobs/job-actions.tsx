@@ -24,7 +24,7 @@ interface Props {
 
 /** Each action applies to those of the jobs that it can. */
 export function JobActions({ jobs, onDone }: Props) {
-  const dead = jobs.filter(({ state }) => state === 'dead');
+  const dead = jobs.filter(({ deadLetter }) => deadLetter);
   const unfinished = jobs.filter(isUnfinished);
   const on = (some: JobSummary[], route: Route, done: string) => () =>
     callEach(route, some, done).finally(onDone);

@@ -46,6 +46,11 @@ function Details({ job, why }: { job: WireJob; why?: Explanation }) {
           </p>
         </div>
       )}
+      {job.state === 'dead' && !job.deadLetter && (
+        <p class="muted">
+          Its error went to the code that ran it, so it is no dead letter and cannot be retried.
+        </p>
+      )}
       <Facts job={job} />
       {job.clipped && <p class="muted">Values that end in … are cut short. The download has them whole.</p>}
       <div class="pair">

@@ -42,6 +42,7 @@ export function toRecord(job: StoredJob, standing: Standing = job, data = dataOf
     name: job.name,
     queue: job.queue,
     state,
+    deadLetter: standing.state === 'dead',
     priority: job.priority,
     key: job.key || undefined,
     data,

@@ -77,7 +77,7 @@ export function createApp(
       for (const key in params) aName(params[key], `"${key}" in the path`);
       const query = queryShape?.check(chosen(c.req.query()), 'The query');
       const body = bodyShape?.check(await readBody(request, maxBody), 'The body');
-      const answer = await route.handle({ params, query, body });
+      const answer = await route.handle({ params, query, body, request });
       return send(c, answer instanceof Reply ? answer : json(answer, route.status));
     });
   }

@@ -23,7 +23,7 @@ type Input<Key extends keyof Api> = Omit<Api[Key], 'response'>;
 /** One endpoint. It is served, checked and documented from this alone. */
 type Route<Key extends keyof Api> = { [Part in keyof Input<Key>]: Fields<Input<Key>[Part]> } & Documented & {
     handle(
-      request: Input<Key> & { params: Record<ParamsOf<Key>, string> },
+      input: Input<Key> & { params: Record<ParamsOf<Key>, string>; request: Request },
     ): Api[Key]['response'] | Reply | Promise<Api[Key]['response'] | Reply>;
   };
 
@@ -47,7 +47,7 @@ export interface AnyRoute extends Documented {
   path: string;
   query?: Fields<Record<string, unknown>>;
   body?: Fields<Record<string, unknown>>;
-  handle(request: { params: Record<string, string>; query: unknown; body: unknown }): unknown;
+  handle(input: { params: Record<string, string>; query: unknown; body: unknown; request: Request }): unknown;
 }
 
 export const listRoutes = (routes: Routes): AnyRoute[] =>

@@ -34,6 +34,7 @@ const summary = objectOf<JobSummary>({
   name: string,
   queue: string,
   state: state.schema,
+  deadLetter: boolean,
   priority: number,
   key: string,
   data: {},

@@ -26,6 +26,8 @@ export interface JobSummary {
   name: string;
   queue: string;
   state: JobState;
+  /** It is `dead` and can be retried. */
+  deadLetter: boolean;
   priority: number;
   key?: string;
   data?: Json;

@@ -32,6 +32,7 @@ const COMPLETED_CHILD: JobRecord = {
   name: 'child',
   queue: 'default',
   state: 'completed',
+  deadLetter: false,
   priority: 0,
   key: undefined,
   data: undefined,

@@ -1,16 +1,15 @@
 import * as field from '../fields.js';
+import { outcomeOf } from '../outcome.js';
 import { notFound, Refusal } from '../refusal.js';
 import { json } from '../reply.js';
 import { type Context, OK, type Routes } from '../route.js';
 import * as schema from '../schemas.js';
 import { searchPage } from '../search.js';
-import { isOver, Waits } from '../waits.js';
 
 const [USUAL_WAIT, LONGEST_WAIT] = [30_000, 300_000];
 
 export function jobRoutes(context: Context) {
   const { mill, presenter } = context;
-  const waits = new Waits(mill);
   const recordOf = async (id: string) => (await mill.get(id)) ?? notFound('job', id);
 
   async function wrongState(id: string, why: string): Promise<never> {
@@ -79,18 +78,16 @@ export function jobRoutes(context: Context) {
         result: {},
         error: schema.error,
       }),
-      async handle({ params: { id }, query: { timeout = USUAL_WAIT } }) {
-        const job = await recordOf(id);
-        const outcome = isOver(job)
-          ? job
-          : await waits.outcomeOf(id, Math.min(Number(timeout), LONGEST_WAIT));
-        if (!outcome) return json({ id, state: (await recordOf(id)).state }, 202);
-        const { state, result, error } = outcome;
+      async handle({ params: { id }, query: { timeout = USUAL_WAIT }, request: { signal } }) {
+        const patience = { timeout: Math.min(Number(timeout), LONGEST_WAIT), signal };
+        const { name, state, result, error } = await outcomeOf(context, id, patience);
+        if (state === 'waiting' || state === 'delayed' || state === 'running')
+          return json({ id, state }, 202);
         return {
           id,
           state,
-          result: presenter.value(result, job.name, 'result'),
-          error: error && presenter.error(error, job.name, Infinity),
+          result: presenter.value(result, name, 'result'),
+          error: error && presenter.error(error, name, Infinity),
         };
       },
     },

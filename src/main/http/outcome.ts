@@ -1,0 +1,68 @@
+import { codeOf, toError } from '../../shared/failure.js';
+import type { JobRecord } from '../../shared/record.js';
+import type { Connection } from '../connection/connection.js';
+import { toRecord } from '../dispatch/record.js';
+import { isFinal } from '../drivers/stored-job.js';
+import { Caller } from '../mill/callers.js';
+import { locate } from '../mill/records.js';
+import { notFound } from './refusal.js';
+import type { Context } from './route.js';
+
+type Outcome = Pick<JobRecord, 'name' | 'state' | 'result' | 'error'>;
+
+/** A request stops waiting after `timeout`, or when its client has gone. */
+interface Patience {
+  timeout: number;
+  signal: AbortSignal;
+}
+
+const GAVE_UP = Symbol('gave up');
+
+/** Unlike `mill.result`, it leaves nothing behind that would hold memory, poll the store or hear of a failure. */
+async function resultOf(
+  id: string,
+  { results }: Connection,
+  { timeout, signal }: Patience,
+): Promise<unknown> {
+  const done = new AbortController();
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    return await new Promise((resolve) => {
+      if (signal.aborted) return resolve(GAVE_UP);
+      const caller = new Caller(resolve).identify({ id });
+      const giveUp = () => {
+        results.unwatch(caller);
+        resolve(GAVE_UP);
+      };
+      timer = setTimeout(giveUp, timeout).unref();
+      signal.addEventListener('abort', giveUp, { signal: done.signal });
+      results.watch(caller, true);
+    });
+  } finally {
+    clearTimeout(timer);
+    done.abort();
+  }
+}
+
+/** Resolves to how a job ended, or if patience runs out first, to how it stands. */
+export async function outcomeOf({ mill, core }: Context, id: string, patience: Patience): Promise<Outcome> {
+  const { job, connection } = (await locate(core, id)) ?? notFound('job', id);
+  if (isFinal(job.state)) return toRecord(job);
+  const ended = { name: job.name, result: undefined, error: undefined };
+  let result: unknown;
+  try {
+    result = await resultOf(id, connection, patience);
+  } catch (error) {
+    // A job may die of any error, such as its child's cancellation, so the code decides only without a record.
+    const found = await locate(core, id);
+    if (found && isFinal(found.job.state)) return toRecord(found.job);
+    const code = codeOf(error);
+    if (code === 'RESULT_GONE' || code === 'MILL_CLOSED' || code === 'STORE_FAILED') throw error;
+    return code === 'JOB_CANCELLED'
+      ? { ...ended, state: 'cancelled' }
+      : { ...ended, state: 'dead', error: toError(error) };
+  }
+  return result === GAVE_UP
+    ? ((await mill.get(id)) ?? notFound('job', id))
+    : { ...ended, state: 'completed', result };
+}
