@@ -13,7 +13,8 @@ const jobCount = ({ jobs }) => jobs.length;
 
 const addMany = (name, items) => ({
   name,
-  adds: true,
+  // moto takes minutes for a thousand messages.
+  onBrokers: items.length <= 10,
   repeats: 3,
   expected: items.length,
   api: (mill) => mill.addMany('mail', items).then(length),
@@ -130,7 +131,7 @@ export const FEATURES = [
   },
   {
     name: 'add one',
-    adds: true,
+    onBrokers: true,
     expected: 'string',
     api: async (mill) => typeof (await mill.add('mail', one)).id,
     http: async (send) => typeof (await send('POST /jobs', { name: 'mail', data: one })).id,

@@ -13,27 +13,13 @@ const program = new Command('node bench/interfaces/index.mjs')
   .parse();
 const [wanted, filter] = program.processedArgs;
 const { backlog } = program.opts();
-if (!(backlog >= 1000 && backlog % 10 === 0))
-  program.error('The backlog must be a multiple of 10, from 1,000 up.');
+if (!(backlog >= 2500 && backlog % 50 === 0))
+  program.error('The backlog must be a multiple of 50, from 2,500 up.');
 
 register();
 const { STORES } = await import('../../test/support/stores.ts');
-const { findProgram } = await import('../../test/support/programs.ts');
-
-/** A stand-in's own speed says nothing, so on these only adding is timed, and with no backlog. */
-const BROKERS = {
-  'SQS (moto)': {
-    installed: (suite) => findProgram('moto_server', suite),
-    start: async () => (await import('../../test/support/moto.ts')).startMoto(),
-  },
-  'Faktory (fake)': {
-    installed: () => true,
-    async start() {
-      const fake = await (await import('../../test/support/faktory.ts')).startFaktory();
-      return { fresh: () => fake.url, stop: () => fake.stop() };
-    },
-  },
-};
+// These are stand-ins, whose own speed says nothing. Only adding is timed on them, and with no backlog.
+const { BROKERS } = await import('../../test/support/brokers.ts');
 
 async function measure(order) {
   const child = fork(new URL('measure.mjs', import.meta.url), [JSON.stringify({ ...order, filter })]);
@@ -103,7 +89,7 @@ const [usual, large] = [backlog, 10 * backlog].map((count) => count.toLocaleStri
 console.log(`## interfaces
 
 Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}.
-Milliseconds through the API / HTTP / the command line (from start to exit), with ${large} jobs waiting and a tenth as
-many dead. A time that more than doubled since ${usual} jobs is shown as **before→after**.
+Milliseconds through the API / HTTP / the command line (from start to exit), with ${large} jobs waiting and
+${(backlog * 0.4).toLocaleString('en-US')} dead. A time that more than doubled since ${usual} jobs is shown as **before→after**.
 `);
 for (const row of lines) console.log(`| ${row.map((text, at) => text.padEnd(widths[at])).join(' | ')} |`);

@@ -46,7 +46,7 @@ async function fill(job, count) {
 const scene = {
   mill,
   backlog,
-  dead: Math.round(backlog / 10),
+  dead: backlog / 25,
   /** Brings the dead letters back to their number, and keeps those that are retried next from running. */
   async replenishDead() {
     const { waiting = 0, dead = 0 } = (await mill.stats()).queues.doomed ?? {};
@@ -87,7 +87,7 @@ if (!isBroker) await setScene();
 const clients = { api: mill, http: send, cli: url === 'memory' ? undefined : run };
 const figures = {};
 for (const feature of FEATURES) {
-  if ((isBroker && !feature.adds) || !new RegExp(filter, 'i').test(feature.name)) continue;
+  if ((isBroker && !feature.onBrokers) || !new RegExp(filter, 'i').test(feature.name)) continue;
   figures[feature.name] = {};
   for (const [face, client] of Object.entries(clients)) {
     if (!client || !feature[face]) continue;

@@ -3,7 +3,7 @@ import { codeOf, toError } from '../../shared/failure.js';
 import { parseExactly } from '../http/parse-json.js';
 
 /** The most characters in a line. No store takes a larger job. */
-const LONGEST_LINE = 2 ** 28;
+const LONGEST_LINE = 2 ** 26;
 
 export function parseJson(text: string): unknown {
   try {
@@ -47,9 +47,10 @@ export async function* linesOf(input: AsyncIterable<Uint8Array>): AsyncGenerator
       const texts = (afterReturn ? text.replace(/^\n/, '') : text).split(/\r\n|[\r\n]/);
       afterReturn = text.endsWith('\r');
       texts[0] = rest + texts[0];
+      if (texts[0].length > LONGEST_LINE)
+        throw new InvalidDataError(`Line ${count + 1} is longer than 64 MB.`);
       rest = texts.pop() ?? '';
       yield numbered(texts);
-      if (rest.length > LONGEST_LINE) throw new InvalidDataError(`Line ${count + 1} is longer than 256 MB.`);
     }
     yield numbered([rest + decoder.decode()]);
   } catch (error) {
