@@ -37,6 +37,9 @@ export function encodeText(value: unknown): string {
 /** JSON takes some milliseconds to escape a megabyte, so a string this long travels beside it. */
 const LONG_STRING = 4096;
 
+/** The characters that a hole in a list takes. */
+const HOLE = 28;
+
 const CYCLE = 'is circular';
 
 const isJsonScalar = (value: unknown): boolean =>
@@ -118,10 +121,16 @@ class Snapshot {
       const item = items[index];
       const tree = this.child(item, index, depth);
       if (tree === item) continue;
-      if (copy === items) copy = Array.from(items);
+      if (copy === items) copy = this.filled(items);
       copy[index] = tree;
     }
     return copy;
+  }
+
+  /** `list[id] = value` makes a small list that is nearly all holes, and filling them could exhaust the heap. */
+  private filled(items: unknown[]): unknown[] {
+    if (items.length * HOLE > MAX_BYTES) this.count(HOLE * (items.length - Object.values(items).length));
+    return Array.from(items);
   }
 
   private fields(value: object, depth: number): unknown {
