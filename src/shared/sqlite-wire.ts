@@ -1,6 +1,8 @@
 // What crosses between the SQLite driver and its thread. Jobs travel as rows of plain values, which are
 // copied several times faster than objects.
 
+import type { StoredState } from './stored-state.js';
+
 /** Jobs in a row that differ only in what `own` holds for each in turn: id, key, addedAt and data. */
 export type AddRun = [
   own: (string | number)[],
@@ -9,7 +11,7 @@ export type AddRun = [
   rerun: boolean,
   name: string,
   queue: string,
-  state: string,
+  state: StoredState,
   group: string,
   priority: number,
   parent: string,
@@ -21,7 +23,7 @@ export type ReportRow = [position: number, token: string, startedAt: number, tra
 export type SettleRow = [
   position: number,
   token: string,
-  state: string,
+  state: StoredState,
   discard: boolean,
   delay: number,
   group: string,

@@ -102,3 +102,30 @@ test('a jump of the wall clock brings no job due and ends no cell', async ({ onT
   expect((await driver.poll()).ready).toEqual([]);
   expect((await driver.cells.read(['a'])).values.size).toBe(1);
 });
+
+test('a list with a rare filter reads few of the other jobs, and sees each change of state', async () => {
+  const driver = memory();
+  let reads = 0;
+  const common = Array.from({ length: 20_000 }, (_, n) =>
+    Object.defineProperty(newJob(`${n}`, { name: 'common' }), 'queue', { get: () => ++reads && 'main' }),
+  );
+  await driver.add(
+    [newJob('rare', { parent: 'join' }), newJob('join', { state: 'blocked', children: 1 })],
+    {},
+  );
+  await driver.add(common, {});
+  const idsIn = async (query) =>
+    (await driver.records.list({ queue: 'main', limit: 10, ...query })).jobs.map((job) => job.id);
+  expect(await idsIn({ states: ['dead'] })).toEqual([]);
+
+  reads = 0;
+  const [job] = await claim(driver, 1);
+  expect(await idsIn({ states: ['claimed'] })).toEqual(['rare']);
+  await driver.extend([{ job, startedAt: 1, trail: undefined }], 1000);
+  expect(await idsIn({ states: ['running'] })).toEqual(['rare']);
+  await driver.settle([settlement(job, 'dead')], []);
+  expect(await idsIn({ states: ['dead'] })).toEqual(['rare']);
+  expect(await idsIn({ name: 'job' })).toEqual(['join', 'rare']);
+  expect(await idsIn({ parent: 'join' })).toEqual(['rare']);
+  expect(reads).toBeLessThan(2000);
+});

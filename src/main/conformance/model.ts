@@ -1,9 +1,7 @@
 import type { Claim, Duplicate, Refusal, Settlement } from '../drivers/driver.js';
-import { isFinal, type NewJob, type StoredJob } from '../drivers/stored-job.js';
+import { isFinal, isLeased, type NewJob, type StoredJob } from '../drivers/stored-job.js';
 
 type Modelled = { -readonly [Field in keyof NewJob]: NewJob[Field] } & { next?: StoredJob['data'] };
-
-const isLeased = ({ state }: StoredJob): boolean => state === 'claimed' || state === 'running';
 
 /** The seam's rules for jobs, written as plainly as possible and with no regard for speed or time. */
 export class Model {
@@ -17,7 +15,7 @@ export class Model {
       const same = this.#find(job.id);
       const holder = same ?? this.#holderOf(job);
       if (!holder) this.jobs.push({ ...job });
-      else if (job.rerun && !same) holder[isLeased(holder) ? 'next' : 'data'] = job.data;
+      else if (job.rerun && !same) holder[isLeased(holder.state) ? 'next' : 'data'] = job.data;
       return holder ? [{ index, id: holder.id }] : [];
     });
   }
@@ -43,7 +41,7 @@ export class Model {
 
   settle({ job: { id }, state, attempts, discard }: Settlement): Refusal[] {
     const job = this.#find(id);
-    if (!job || !isLeased(job)) return [{ id, reason: 'lost' }];
+    if (!job || !isLeased(job.state)) return [{ id, reason: 'lost' }];
     if (job.next !== undefined && isFinal(state) && state !== 'cancelled') return [{ id, reason: 'rerun' }];
     if (!isFinal(state)) job.data = job.next ?? job.data;
     Object.assign(job, { state, attempts, next: undefined });

@@ -195,8 +195,8 @@ export interface Records {
   get(ids: readonly string[], options?: { brief: boolean }): Promise<StoredJob[]>;
   /** Newest first. A page may be short while `cursor` says there is more. Fast beside a million other jobs. */
   list(query: Query): Promise<{ jobs: StoredJob[]; cursor: string | undefined }>;
-  /** By queue. Its cost does not grow with the number of jobs. */
-  count(): Promise<Map<string, Counts>>;
+  /** By queue. Its cost does not grow with the number of jobs. With `brief`, `oldestWaiting` may be left 0. */
+  count(options?: { brief: boolean }): Promise<Map<string, Counts>>;
   /**
    * Makes unfinished jobs `cancelled`, leased ones too, with the effects that `settle` has on key and
    * parent. Resolves to the jobs that it changed, as they are now.

@@ -1,36 +1,14 @@
 import type { Payload } from '../../shared/codec/payload.js';
+import type { StoredState } from '../../shared/stored-state.js';
 
-/**
- *     blocked ──┐                              ┌─► completed
- *     delayed ──┼─► waiting ─► claimed ─► running ─► failed, dead
- *     retrying ─┘      ▲          │            │
- *        ▲             └──────────┴────────────┤     any unfinished state ─► cancelled
- *        └─────────────────────────────────────┘
- *
- * - `blocked`: a follow-up job whose children are unfinished.
- * - `retrying`: like `delayed`, but between attempts, so `idle()` waits for it.
- * - `claimed`: leased to a process that has not reported its start. A short job settles straight from here.
- * - `failed`: its error went to a `run` caller, so it is history. `dead` is a dead letter.
- */
-export const STORED_STATES = [
-  'blocked',
-  'delayed',
-  'retrying',
-  'waiting',
-  'claimed',
-  'running',
-  'completed',
-  'failed',
-  'dead',
-  'cancelled',
-] as const;
-
-export type StoredState = (typeof STORED_STATES)[number];
-
-export type FinalState = 'completed' | 'failed' | 'dead' | 'cancelled';
-
-export const isFinal = (state: StoredState): state is FinalState =>
-  state === 'completed' || state === 'failed' || state === 'dead' || state === 'cancelled';
+export {
+  type FinalState,
+  isFinal,
+  isLeased,
+  noCounts,
+  STORED_STATES,
+  type StoredState,
+} from '../../shared/stored-state.js';
 
 export interface JobIdentity {
   readonly id: string;

@@ -1,3 +1,4 @@
+import { isFinal, type StoredState } from '../../shared/stored-state.js';
 import type { Connection } from './connection.js';
 import { refreshGroup } from './groups.js';
 import { Tally } from './tally.js';
@@ -5,7 +6,7 @@ import { Tally } from './tally.js';
 /** What must be known of a job to move it. `bytes` is counted only while it is final. */
 export type Brief = [
   position: number,
-  state: string,
+  state: StoredState,
   queue: string,
   name: string,
   group: string,
@@ -17,9 +18,6 @@ export type Brief = [
 /** Selects a `Brief`. `octet_length` does not read the text that it measures. */
 export const BRIEF = `position, state, queue, name, job_group, parent, awaited IS NOT NULL,
   octet_length(data) + octet_length(result) + octet_length(trail)`;
-
-export const isFinal = (state: string): boolean =>
-  state === 'completed' || state === 'failed' || state === 'dead' || state === 'cancelled';
 
 const AWAIT = `
   UPDATE threadmill_jobs SET awaited = awaited + ?, state = iif(awaited + ? > 0, state, 'waiting')
@@ -41,7 +39,7 @@ export class Change {
 
   constructor(readonly db: Connection) {}
 
-  added(queue: string, name: string, group: string, state: string, jobs: number): void {
+  added(queue: string, name: string, group: string, state: StoredState, jobs: number): void {
     const counts = this.#tally.of(queue, name, state);
     counts.jobs += jobs;
     counts.entered += jobs;
@@ -58,7 +56,7 @@ export class Change {
   }
 
   /** Call it while the job's row still exists. `job` is as it was, and the rest as it is now. */
-  moved(job: Brief, state: string, bytes = job[7], group = job[4]): void {
+  moved(job: Brief, state: StoredState, bytes = job[7], group = job[4]): void {
     const [position, from, queue, name, , parent, isParent] = job;
     this.left(job, from);
     const counts = this.#tally.of(queue, name, state);
@@ -76,7 +74,7 @@ export class Change {
   }
 
   /** The job is no longer in this state. On its own, this tells of a job that was deleted. */
-  left([, , queue, name, group, , , bytes]: Brief, state: string): void {
+  left([, , queue, name, group, , , bytes]: Brief, state: StoredState): void {
     const counts = this.#tally.of(queue, name, state);
     counts.jobs--;
     if (isFinal(state)) counts.bytes -= bytes;

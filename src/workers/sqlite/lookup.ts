@@ -1,5 +1,4 @@
-import type { Counts, Query } from '../../main/drivers/driver.js';
-import type { StoredState } from '../../main/drivers/stored-job.js';
+import type { Query } from '../../main/drivers/driver.js';
 import { JOB_COLUMNS, type JobRow } from '../../shared/sqlite-wire.js';
 import { HOLDER } from './add.js';
 import type { Change } from './change.js';
@@ -59,46 +58,4 @@ function newest(
       .slice(0, count);
   }
   return positions;
-}
-
-const COUNTS =
-  'SELECT queue, state, sum(jobs), sum(entered), sum(added) FROM threadmill_counts GROUP BY 2, 1';
-
-const OLDEST_WAITING = `
-  SELECT queue, min((
-    SELECT min(since) FROM (
-      SELECT iif(due_at > 0, due_at, added_at) AS since FROM threadmill_jobs INDEXED BY threadmill_by_state
-      WHERE state = 'waiting' AND queue = line.queue AND name = line.name ORDER BY position LIMIT 16
-    )
-  )) FROM threadmill_counts AS line WHERE state = 'waiting' AND jobs > 0 GROUP BY queue`;
-
-const NO_JOBS: Counts = {
-  blocked: 0,
-  delayed: 0,
-  retrying: 0,
-  waiting: 0,
-  claimed: 0,
-  running: 0,
-  completed: 0,
-  failed: 0,
-  dead: 0,
-  cancelled: 0,
-  added: 0,
-  died: 0,
-  oldestWaiting: 0,
-};
-
-export function count({ db }: Change): Map<string, Counts> {
-  const queues = new Map<string, Counts>();
-  const oldest = new Map(db.all<[string, number]>(OLDEST_WAITING));
-  for (const [queue, state, jobs, entered, added] of db.all<[string, StoredState, number, number, number]>(
-    COUNTS,
-  )) {
-    const counts = queues.get(queue) ?? { ...NO_JOBS, oldestWaiting: oldest.get(queue) ?? 0 };
-    queues.set(queue, counts);
-    counts[state] = state === 'completed' || state === 'failed' || state === 'cancelled' ? entered : jobs;
-    counts.added += added;
-    if (state === 'dead') counts.died = entered;
-  }
-  return queues;
 }

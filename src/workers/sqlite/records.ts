@@ -1,5 +1,6 @@
 import type { JobRow } from '../../shared/sqlite-wire.js';
-import { BRIEF, type Brief, type Change, isFinal } from './change.js';
+import { isFinal } from '../../shared/stored-state.js';
+import { BRIEF, type Brief, type Change } from './change.js';
 import { JOBS_AT } from './claim.js';
 
 /** Applies an edit to each job that exists, and returns the ids of those that it changed. */

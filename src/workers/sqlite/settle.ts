@@ -1,6 +1,7 @@
 import type { Park, Refusal } from '../../main/drivers/driver.js';
 import type { ReportRow, SettleRow } from '../../shared/sqlite-wire.js';
-import { BRIEF, type Brief, type Change, isFinal } from './change.js';
+import { isFinal } from '../../shared/stored-state.js';
+import { BRIEF, type Brief, type Change } from './change.js';
 import { Chunked } from './chunked.js';
 import { park } from './groups.js';
 

@@ -1,5 +1,6 @@
 import type { Bound } from '../../main/drivers/driver.js';
-import { BRIEF, type Brief, type Change, isFinal } from './change.js';
+import { isFinal } from '../../shared/stored-state.js';
+import { BRIEF, type Brief, type Change } from './change.js';
 import { LIMIT } from './connection.js';
 import { IS_HISTORY } from './schema.js';
 import { DELETE } from './settle.js';

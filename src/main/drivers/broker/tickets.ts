@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import { RESERVED_QUEUES } from '../../../shared/job-options.js';
 import type { Counts, Driver, Query, Records, Settlement } from '../driver.js';
-import { noCounts } from '../no-counts.js';
-import type { NewJob, StoredJob } from '../stored-job.js';
+import { type NewJob, noCounts, type StoredJob } from '../stored-job.js';
 import { jobOf, letterOf } from './letter.js';
 
 /*
@@ -91,8 +90,8 @@ export function recordsBehindTickets(state: Driver): Records {
     return { jobs: visible.filter((job) => states?.includes(job.state) ?? true), cursor };
   }
 
-  async function count(): Promise<Map<string, Counts>> {
-    const all = await records.count();
+  async function count(options?: { brief: boolean }): Promise<Map<string, Counts>> {
+    const all = await records.count(options);
     const counts = new Map([...all].filter(([queue]) => ticketed(queue) === undefined));
     for (const [queue, own] of counts) {
       const tickets = all.get(TICKETS + queue) ?? noCounts();

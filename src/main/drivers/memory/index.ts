@@ -10,9 +10,9 @@ import type {
   Settlement,
   Traits,
 } from '../driver.js';
-import type { NewJob, StoredJob } from '../stored-job.js';
+import { isLeased, type NewJob, type StoredJob } from '../stored-job.js';
 import { MemoryCells } from './cells.js';
-import { isLeased, Jobs } from './jobs.js';
+import { Jobs } from './jobs.js';
 import { MemoryRecords } from './records.js';
 import { storeTime } from './timeline.js';
 
@@ -50,7 +50,7 @@ class MemoryDriver implements Driver {
       }
       duplicates.push({ index, id: holder.id });
       if (same || !job.rerun) continue;
-      if (isLeased(holder)) jobs.nextData.set(holder, job.data);
+      if (isLeased(holder.state)) jobs.nextData.set(holder, job.data);
       else holder.data = job.data;
     }
     return duplicates;
@@ -63,7 +63,7 @@ class MemoryDriver implements Driver {
   async extend(reports: readonly Report[]): Promise<string[]> {
     const lost: string[] = [];
     for (const { job, startedAt, trail } of reports) {
-      if (!isLeased(job)) {
+      if (!isLeased(job.state)) {
         lost.push(job.id);
         continue;
       }
@@ -74,7 +74,7 @@ class MemoryDriver implements Driver {
       const { counts } = this.#jobs.queue(job.queue);
       counts.claimed--;
       counts.running++;
-      job.state = 'running';
+      this.#jobs.sequence.move(job, 'running');
     }
     return lost;
   }
@@ -109,7 +109,7 @@ class MemoryDriver implements Driver {
   #settleOne(settlement: Settlement): Refusal['reason'] | undefined {
     const jobs = this.#jobs;
     const { job, state } = settlement;
-    if (!isLeased(job)) return 'lost';
+    if (!isLeased(job.state)) return 'lost';
     if (jobs.nextData.size > 0 && jobs.nextData.has(job)) {
       if (state === 'cancelled') jobs.nextData.delete(job);
       else if (state !== 'waiting' && state !== 'retrying') return 'rerun';

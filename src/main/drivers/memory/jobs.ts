@@ -6,8 +6,6 @@ import { Sequence } from './sequence.js';
 import { Shelf } from './shelf.js';
 import { storeTime, Timeline } from './timeline.js';
 
-export const isLeased = ({ state }: StoredJob): boolean => state === 'claimed' || state === 'running';
-
 // A name holds no NUL, so this tells every name and key apart.
 const keyOf = (name: string, key: string): string => `${name}\0${key}`;
 
@@ -20,6 +18,8 @@ export class Jobs {
   readonly history = new Shelf();
   readonly dead = new Shelf();
   readonly nextData = new Map<StoredJob, Payload>();
+  /** By the id of a parent: the positions between which its children stand, and how many are stored. */
+  readonly broods = new Map<string, { first: number; last: number; size: number }>();
   readonly #keys = new Map<string, StoredJob>();
   /** Of each blocked job: how many of its children are unfinished. */
   readonly #awaited = new Map<StoredJob, number>();
@@ -44,6 +44,10 @@ export class Jobs {
     this.byId.set(job, job);
     this.sequence.append(job);
     queue.counts.added++;
+    if (job.parent) {
+      const { first = job.position, size = 0 } = this.broods.get(job.parent) ?? {};
+      this.broods.set(job.parent, { first, last: job.position, size: size + 1 });
+    }
     if (job.key) this.#keys.set(keyOf(job.name, job.key), job);
     if (job.state === 'waiting') {
       queue.enter(job);
@@ -71,7 +75,7 @@ export class Jobs {
 
   delay(job: StoredJob, state: 'delayed' | 'retrying', delay: number): void {
     const at = storeTime() + delay;
-    job.state = state;
+    this.sequence.move(job, state);
     job.dueAt = Math.round(at);
     this.queue(job.queue).counts[state]++;
     this.due.set(job, at);
@@ -79,7 +83,7 @@ export class Jobs {
 
   finish(job: StoredJob, state: FinalState, discard: boolean): void {
     const { counts } = this.queue(job.queue);
-    job.state = state;
+    this.sequence.move(job, state);
     if (state === 'completed') counts.completed++;
     else counts[state]++;
     if (state === 'dead') counts.died++;
@@ -115,6 +119,8 @@ export class Jobs {
   delete(job: StoredJob): void {
     this.byId.take(job);
     this.sequence.delete(job);
+    const brood = job.parent ? this.broods.get(job.parent) : undefined;
+    if (brood && --brood.size === 0) this.broods.delete(job.parent);
     if (job.state === 'dead') this.queue(job.queue).counts.dead--;
   }
 

@@ -1,5 +1,5 @@
 import type { Claim, Counts } from '../driver.js';
-import type { StoredJob } from '../stored-job.js';
+import { noCounts, type StoredJob } from '../stored-job.js';
 import { Backlog } from './backlog.js';
 import { Ordered } from './ordered.js';
 import type { Sequence } from './sequence.js';
@@ -9,19 +9,8 @@ const lower = (a: number, b: number): boolean => a < b;
 /** One queue: its waiting jobs and its counts. */
 export class Queue {
   readonly backlog = new Backlog();
-  readonly counts: Omit<Counts, 'oldestWaiting' | 'waiting'> = {
-    blocked: 0,
-    delayed: 0,
-    retrying: 0,
-    claimed: 0,
-    running: 0,
-    completed: 0,
-    failed: 0,
-    dead: 0,
-    cancelled: 0,
-    added: 0,
-    died: 0,
-  };
+  /** `count` fills in `waiting` and `oldestWaiting`. */
+  readonly counts = noCounts();
   /** Of the waiting jobs. They are numbers so that one which lingers keeps no data alive. */
   readonly #positions: Ordered<number>;
 
@@ -30,7 +19,7 @@ export class Queue {
   }
 
   enter(job: StoredJob): void {
-    job.state = 'waiting';
+    this.sequence.move(job, 'waiting');
     this.backlog.push(job);
     this.#positions.push(job.position);
   }
@@ -44,7 +33,7 @@ export class Queue {
   claim(request: Claim, token: string): StoredJob[] {
     const jobs = this.backlog.take(request);
     for (const job of jobs) {
-      job.state = 'claimed';
+      this.sequence.move(job, 'claimed');
       job.token = token;
     }
     this.#positions.forget(jobs.length);

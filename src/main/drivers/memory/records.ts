@@ -2,6 +2,10 @@ import { byPosition } from '../cursor.js';
 import type { Bound, Counts, Query, Records } from '../driver.js';
 import { isFinal, type StoredJob } from '../stored-job.js';
 import type { Jobs } from './jobs.js';
+import type { Kind } from './sequence.js';
+
+const EVERYWHERE = { first: 0, last: Infinity };
+const NOWHERE = { first: 0, last: 0 };
 
 export class MemoryRecords implements Records {
   constructor(private readonly jobs: Jobs) {}
@@ -12,19 +16,27 @@ export class MemoryRecords implements Records {
 
   async list(query: Query) {
     const { states, queue, name, key, parent, limit, cursor } = byPosition(query);
-    const matches = (job: StoredJob): boolean =>
-      (states === undefined || states.includes(job.state)) &&
-      (queue === undefined || job.queue === queue) &&
-      (name === undefined || job.name === name) &&
-      (parent === undefined || job.parent === parent);
+    const matches = (kind: Kind): boolean =>
+      (states === undefined || states.includes(kind.state)) &&
+      (queue === undefined || kind.queue === queue) &&
+      (name === undefined || kind.name === name);
+    const isChild = (job: StoredJob): boolean => parent === undefined || job.parent === parent;
     if (key !== undefined) {
       const holder = this.jobs.holderOf(name ?? '', key);
-      return { jobs: holder && matches(holder) ? [holder] : [], cursor: undefined };
+      return { jobs: holder && matches(holder) && isChild(holder) ? [holder] : [], cursor: undefined };
     }
-    const jobs = this.jobs.sequence.find(matches, Number(cursor ?? Infinity), limit + 1);
-    if (jobs.length <= limit) return { jobs, cursor: undefined };
-    jobs.pop();
-    return { jobs, cursor: String(jobs.at(-1)?.position) };
+    const { first, last } = parent ? (this.jobs.broods.get(parent) ?? NOWHERE) : EVERYWHERE;
+    const jobs: StoredJob[] = [];
+    for (const job of this.jobs.sequence.find(
+      matches,
+      first,
+      Math.min(last, Number(cursor ?? Infinity) - 1),
+    )) {
+      if (!isChild(job)) continue;
+      if (jobs.length === limit) return { jobs, cursor: String(jobs.at(-1)?.position) };
+      jobs.push(job);
+    }
+    return { jobs, cursor: undefined };
   }
 
   async count(): Promise<Map<string, Counts>> {

@@ -1,11 +1,26 @@
-import type { StoredJob } from '../stored-job.js';
+import type { StoredJob, StoredState } from '../stored-job.js';
 
 const PAGE = 128;
+
+export type Kind = Pick<StoredJob, 'state' | 'queue' | 'name'>;
 
 interface Page {
   readonly number: number;
   readonly jobs: (StoredJob | undefined)[];
   left: number;
+  /** What a search last found here. It lets the next pass over the page without reading its jobs. */
+  kinds: Kind[] | undefined;
+}
+
+function kindsOn({ jobs }: Page): Kind[] {
+  const kinds: Kind[] = [];
+  for (const job of jobs) {
+    if (!job) continue;
+    const { state, queue, name } = job;
+    if (!kinds.some((kind) => kind.state === state && kind.queue === queue && kind.name === name))
+      kinds.push({ state, queue, name });
+  }
+  return kinds;
 }
 
 /** All jobs by position. It gives out the positions, and frees a page once all its jobs are deleted. */
@@ -18,10 +33,12 @@ export class Sequence {
     const position = this.#next++;
     if (position % PAGE === 0) {
       const number = position / PAGE;
-      this.#pages.set(number, { number, jobs: new Array(PAGE), left: PAGE });
+      this.#pages.set(number, { number, jobs: new Array(PAGE), left: PAGE, kinds: undefined });
     }
     job.position = position;
-    (this.#pageOf(position) as Page).jobs[position % PAGE] = job;
+    const page = this.#pageOf(position) as Page;
+    page.jobs[position % PAGE] = job;
+    page.kinds = undefined;
   }
 
   at(position: number): StoredJob | undefined {
@@ -34,16 +51,30 @@ export class Sequence {
     if (--page.left === 0) this.#pages.delete(page.number);
   }
 
-  /** Up to `limit` matching jobs whose position is below `before`, newest first. */
-  find(matches: (job: StoredJob) => boolean, before: number, limit: number): StoredJob[] {
-    const found: StoredJob[] = [];
-    for (const { number, jobs } of [...this.#pages.values()].reverse()) {
-      for (let slot = Math.min(PAGE, before - number * PAGE) - 1; slot >= 0; slot--) {
-        const job = jobs[slot];
-        if (job && matches(job) && found.push(job) === limit) return found;
+  /** Every change of state goes through here, so that `find` knows which pages to read again. */
+  move(job: StoredJob, state: StoredState): void {
+    job.state = state;
+    (this.#pageOf(job.position) as Page).kinds = undefined;
+  }
+
+  /** The jobs of the kinds that `matches` takes, newest first, from positions in a range. */
+  *find(matches: (kind: Kind) => boolean, first: number, last: number): Generator<StoredJob> {
+    for (const page of this.#pagesDown(Math.floor(first / PAGE), Math.floor(last / PAGE))) {
+      page.kinds ??= kindsOn(page);
+      if (!page.kinds.some(matches)) continue;
+      for (let slot = Math.min(PAGE - 1, last - page.number * PAGE); slot >= 0; slot--) {
+        const job = page.jobs[slot];
+        if (job && job.position >= first && matches(job)) yield job;
       }
     }
-    return found;
+  }
+
+  #pagesDown(first: number, last: number): Page[] {
+    const pages =
+      last - first < this.#pages.size
+        ? Array.from({ length: last - first + 1 }, (_, index) => this.#pages.get(first + index) ?? []).flat()
+        : [...this.#pages.values()].filter(({ number }) => number >= first && number <= last);
+    return pages.reverse();
   }
 
   #pageOf(position: number): Page | undefined {

@@ -1,6 +1,5 @@
 import type { Counts } from '../driver.js';
-import { noCounts } from '../no-counts.js';
-import type { StoredState } from '../stored-job.js';
+import { noCounts, type StoredState } from '../stored-job.js';
 import { LEASED } from './document.js';
 import { releaseParents } from './parents.js';
 import { MOST_RANGES, type Store, slices, UNJOURNALED } from './store.js';

@@ -1,7 +1,6 @@
 import { byPosition } from '../cursor.js';
 import type { Counts, Query } from '../driver.js';
-import { noCounts } from '../no-counts.js';
-import { STORED_STATES } from '../stored-job.js';
+import { noCounts, STORED_STATES } from '../stored-job.js';
 import type { Connection } from './connection.js';
 import { type Columns, decodeJobs } from './record.js';
 import { script } from './script.js';
