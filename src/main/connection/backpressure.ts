@@ -46,7 +46,7 @@ export class Backpressure {
     let index = 0;
     try {
       await this.connection.reported();
-      const counts = await patiently(() => this.connection.driver.records.count());
+      const counts = await patiently(() => this.connection.driver.records.count({ brief: true }));
       const sizes = new Map([...this.queues.keys()].map((queue) => [queue, backlogOf(counts.get(queue))]));
       const keys = new Set<string>();
       for (const call of calls) {

@@ -88,9 +88,20 @@ describe.skipIf(!server)('PostgreSQL under contention', () => {
     const drivers = await Promise.all(range(4).map(() => opened(postgres({ url }))));
     const claim = claimOf(15, { caps: new Map([['job', 4]]) });
 
+    // A rerun may deadlock over a key that is taken during its call, as in the test above. So no key is.
+    const keyedAdds = [];
+    let lastRerun = Promise.resolve();
+    const addKeyed = (driver, jobs) => {
+      const { rerun } = jobs[0];
+      const adding = (rerun ? Promise.all(keyedAdds) : lastRerun).then(() => driver.add(jobs, {}));
+      keyedAdds.push(adding);
+      if (rerun) lastRerun = adding;
+      return adding;
+    };
+
     const work = async (driver, turn) => {
       const keyed = range(12).map((n) => newJob(`${turn} key ${n}`, { key: `k${n}`, rerun: turn % 4 === 0 }));
-      await driver.add(inEitherOrder(keyed, turn), {});
+      await addKeyed(driver, inEitherOrder(keyed, turn));
       const parents = range(2).map((n) => newJob(`${turn} parent ${n}`, { state: 'blocked', children: 5 }));
       const children = range(10).map((n) =>
         newJob(`${turn} child ${n}`, { parent: parents[n % 2].id, group: `g${n % 3}` }),

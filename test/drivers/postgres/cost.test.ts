@@ -2,7 +2,8 @@
 import pg from 'pg';
 import { postgres } from 'threadmill/postgres';
 import { newJob, settlement } from 'threadmill/testing';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { mainJob, openMill } from '../../support/mill.ts';
 import { query } from '../../support/postgres.js';
 import { claimOf, opened, serverFor } from './server.js';
 
@@ -24,6 +25,14 @@ const calls = {
     const claimed = await driver.claim(claimOf(3));
     await driver.settle(
       claimed.map((job) => settlement(job, 'completed', { discard: true })),
+      [],
+    );
+  },
+  async 'adding, claiming and completing'(driver) {
+    await driver.add(jobs(3), {});
+    const claimed = await driver.claim(claimOf(3));
+    await driver.settle(
+      claimed.map((job) => settlement(job, 'completed')),
       [],
     );
   },
@@ -148,3 +157,26 @@ test.skipIf(!server)(
     );
   },
 );
+
+test.skipIf(!server).each([
+  [undefined, 'keep_completed'],
+  [{ count: 0 }, 'discard_completed'],
+])('with the keep %j, ordinary jobs take the short cuts add_fresh and %s', async (keep, settling) => {
+  const pool = new pg.Pool({ connectionString: await server.createDatabase() });
+  onTestFinished(() => pool.end());
+  const called = new Set();
+  pool.on('connect', (client) => {
+    const send = client.query.bind(client);
+    client.query = (request) => {
+      called.add(/^SELECT \* FROM "threadmill"\.(add\w*|settle|\w*_completed)\(/.exec(request.text)?.[1]);
+      return send(request);
+    };
+  });
+  // Few enough to start at once, for a job that is handed back leaves the short cuts.
+  const mill = await openMill({ connection: postgres({ pool }), keep, jobs: mainJob('job', () => 1) });
+  await mill.add('job');
+  await mill.idle();
+  await mill.addMany('job', [1, 2]);
+  await mill.idle();
+  expect([...called].filter(Boolean)).toEqual(['add_fresh', settling]);
+});

@@ -1,4 +1,3 @@
-import { sizeOf } from '../../../shared/codec/payload.js';
 import type {
   AddContext,
   Claim,
@@ -20,7 +19,8 @@ import { migrate } from './migrate.js';
 import type { Settings } from './options.js';
 import { inParts } from './parts.js';
 import { PostgresRecords } from './records.js';
-import { asInteger, fromReport, fromSettlement, positionsOf, runsOf, toJob } from './rows.js';
+import { asInteger, fromReport, positionsOf, toJob } from './rows.js';
+import { settle } from './settle.js';
 import { Upkeep } from './upkeep.js';
 
 /** Data travels escaped inside JSON, in a string that V8 limits to 512 MB. */
@@ -90,17 +90,7 @@ export class PostgresDriver implements Driver {
   }
 
   async settle(settlements: readonly Settlement[], parks: readonly Park[]): Promise<Refusal[]> {
-    let rest = settlements;
-    if (parks.length === 0 && settlements.every(isPlainDiscard)) {
-      const rows = await this.#upkeep.write('discard_completed', ...runsOf(settlements), settlements.length);
-      const left = new Set(rows.map(([position]) => Number(position)));
-      rest = left.size === 0 ? [] : settlements.filter(({ job }) => left.has(job.position));
-    }
-    let refusals: Refusal[] = [];
-    for (const [index, part] of inParts(rest, textOf).entries()) {
-      if (part.length + parks.length === 0) continue;
-      refusals = refusals.concat(await this.#settleInFull(part, index === 0 ? parks : []));
-    }
+    const refusals = await settle(this.#upkeep, settlements, parks);
     const held = new Set(refusals.filter(({ reason }) => reason === 'rerun').map(({ id }) => id));
     for (const { job } of settlements) if (held.size === 0 || !held.has(job.id)) this.#upkeep.released(job);
     return refusals;
@@ -112,26 +102,4 @@ export class PostgresDriver implements Driver {
     const dueIn = Math.max(Number(rows.pop()?.[1] ?? Infinity), 0);
     return { ready: rows.map(([queue, top]) => ({ queue: String(queue), priority: Number(top) })), dueIn };
   }
-
-  async #settleInFull(settlements: readonly Settlement[], parks: readonly Park[]): Promise<Refusal[]> {
-    const parents = new Set(settlements.flatMap(({ job }) => job.parent || []));
-    const lastParks = new Map(parks.map((park) => [`${park.queue}\0${park.group}`, park]));
-    const rows = await this.#upkeep.write(
-      'settle',
-      JSON.stringify(settlements.map(fromSettlement)),
-      positionsOf(settlements),
-      [...parents],
-      parks.length > 0 ? JSON.stringify([...lastParks.values()]) : null,
-    );
-    return rows.map(([index, reason]) => ({
-      id: String(settlements[Number(index)]?.job.id),
-      reason: reason === 'rerun' ? 'rerun' : 'lost',
-    }));
-  }
 }
-
-const textOf = ({ result, error, trail }: Settlement): number => sizeOf(result) + error.length + trail.length;
-
-/** A job's first token is its position. */
-const isPlainDiscard = ({ job, state, discard }: Settlement): boolean =>
-  discard && state === 'completed' && !job.parent && Number(job.token) === job.position;

@@ -30,9 +30,10 @@ export class PostgresRecords implements Records {
     return { jobs, cursor: String(jobs.at(-1)?.position) };
   }
 
-  async count(): Promise<Map<string, Counts>> {
+  async count(options?: { brief: boolean }): Promise<Map<string, Counts>> {
+    const rows = await this.database.call('count_jobs', options?.brief ?? false);
     const queues = new Map<string, Record<string, number>>();
-    for (const [queue, measure, amount] of await this.database.call('count_jobs')) {
+    for (const [queue, measure, amount] of rows) {
       queues.set(String(queue), { ...queues.get(String(queue)), [String(measure)]: Number(amount) });
     }
     return new Map([...queues].map(([queue, measures]) => [queue, toCounts(measures)]));

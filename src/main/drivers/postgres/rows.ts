@@ -1,6 +1,6 @@
 import { asText } from '../../../shared/codec/decode.js';
 import type { Report, Settlement } from '../driver.js';
-import { isFinal, type NewJob, type StoredJob, type StoredState } from '../stored-job.js';
+import { isFinal, isLeased, type NewJob, type StoredJob, type StoredState } from '../stored-job.js';
 import type { Row } from './database.js';
 
 // On the way in, `|| undefined` leaves a field out of the JSON, and it is stored as NULL.
@@ -39,7 +39,7 @@ export function toJob(row: Row, claimedFrom = ''): StoredJob {
     state,
     position: Number(row[0]),
     dueAt: rest?.[5] ?? 0,
-    token: state === 'claimed' || state === 'running' ? String(rest?.[2] ?? row[0]) : '',
+    token: isLeased(state) ? String(rest?.[2] ?? row[0]) : '',
     lost: rest?.[6] ?? 0,
     attempts: rest?.[7] ?? 0,
     startedAt: rest?.[8] ?? 0,
@@ -95,11 +95,11 @@ export const fromReport = ({ job, startedAt, trail }: Report) => ({
 export const positionsOf = (entries: readonly { job: StoredJob }[]): string =>
   `{${entries.map(({ job }) => job.position).join()}}`;
 
-/** The first and the last of each run of consecutive positions, in ascending order, as array literals. */
+/** The first and the last of each run of consecutive positions, which must ascend, as array literals. */
 export function runsOf(entries: readonly { job: StoredJob }[]): string[] {
   const firsts: number[] = [];
   const lasts: number[] = [];
-  for (const position of entries.map(({ job }) => job.position).sort((a, b) => a - b)) {
+  for (const position of entries.map(({ job }) => job.position)) {
     if (position - 1 === lasts.at(-1)) lasts.pop();
     else firsts.push(position);
     lasts.push(position);

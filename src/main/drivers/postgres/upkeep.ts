@@ -18,7 +18,8 @@ interface Lease {
  * then each claim would be stepping over millions of dead tickets. Nothing here is needed for correctness.
  */
 export class Upkeep {
-  readonly #leases = new Map<number, Lease>();
+  /** Weak, since a job that is cancelled before it starts is never heard of again. Its row just runs out. */
+  readonly #leases = new WeakMap<StoredJob, Lease>();
   /** The tables that are being vacuumed or resting, each with a way to stop waiting for its vacuum. */
   readonly #vacuuming = new Map<string, () => void>();
   readonly #spent: number[] = [];
@@ -31,15 +32,14 @@ export class Upkeep {
 
   claimed(id: number, jobs: readonly StoredJob[]): void {
     const lease = { id, held: jobs.length };
-    for (const job of jobs) this.#leases.set(Number(job.token), lease);
+    for (const job of jobs) this.#leases.set(job, lease);
   }
 
   /** The server has confirmed that the job is settled, lost, or has a lease of its own. */
   released(job: StoredJob): void {
-    const token = Number(job.token);
-    const lease = this.#leases.get(token);
+    const lease = this.#leases.get(job);
     if (!lease) return;
-    this.#leases.delete(token);
+    this.#leases.delete(job);
     if (--lease.held === 0) this.#spent.push(lease.id);
   }
 

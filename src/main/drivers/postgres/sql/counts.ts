@@ -52,8 +52,8 @@ CREATE TRIGGER count_updated AFTER UPDATE ON jobs REFERENCING OLD TABLE before N
 CREATE TRIGGER count_deleted AFTER DELETE ON jobs REFERENCING OLD TABLE deleted
   EXECUTE FUNCTION count_deleted();
 
--- Besides the measures, gives each queue's 'oldest', as a time in place of a number of jobs.
-CREATE FUNCTION count_jobs() RETURNS TABLE (queue text, measure text, amount bigint) STABLE ${ENTRY} AS $$
+-- Besides the measures, and unless it is brief, gives each queue's 'oldest', as a time in place of a number of jobs.
+CREATE FUNCTION count_jobs(brief boolean) RETURNS TABLE (queue text, measure text, amount bigint) STABLE ${ENTRY} AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY
@@ -67,7 +67,7 @@ BEGIN
         AND ${TICKET} IS NOT NULL
       ORDER BY j.position + 0 LIMIT 16
     ) oldest
-    WHERE c.measure = 'tickets' AND c.jobs > 0
+    WHERE c.measure = 'tickets' AND c.jobs > 0 AND NOT brief
     GROUP BY c.queue
   );
 END $$;

@@ -22,6 +22,26 @@ BEGIN
   END IF;
 END $$;
 
+-- The same for those that leave a record, in ascending order. No claim gives a negative token.
+CREATE FUNCTION keep_completed(batch json, positions bigint[]) RETURNS SETOF bigint ${ENTRY} AS $$
+DECLARE
+  done bigint[];
+BEGIN
+  WITH kept AS (
+    UPDATE jobs SET state = 'completed', token = -s.token, lease_until = NULL, attempts = s.attempts,
+      started_at = to_time(s.started), finished_at = to_time(s.finished), result = s.result, trail = s.trail
+    FROM json_to_recordset(batch) s (
+      token bigint, attempts integer, started float8, finished float8, result text, trail text
+    ), ${jobAt('s.token')} j
+    WHERE jobs.ctid = j.ctid AND jobs.token = s.token AND jobs.next_data IS NULL
+    RETURNING jobs.position
+  )
+  SELECT array_agg(position) INTO done FROM kept;
+  IF cardinality(done) IS DISTINCT FROM cardinality(positions) THEN
+    RETURN QUERY SELECT unnest(positions) EXCEPT SELECT unnest(done);
+  END IF;
+END $$;
+
 -- Returns the refusals.
 CREATE FUNCTION settle(batch json, positions bigint[], parents text[], new_parks json)
 RETURNS TABLE (place bigint, reason text) ${ENTRY} AS $$

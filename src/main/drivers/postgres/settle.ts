@@ -1,0 +1,59 @@
+import { sizeOf } from '../../../shared/codec/payload.js';
+import type { Park, Refusal, Settlement } from '../driver.js';
+import { inParts } from './parts.js';
+import { fromSettlement, positionsOf, runsOf } from './rows.js';
+import type { Upkeep } from './upkeep.js';
+
+const textOf = ({ result, error, trail }: Settlement): number => sizeOf(result) + error.length + trail.length;
+
+/** It completed on its first lease, whose token is its position, and nothing follows from that. */
+const isPlain = ({ job, state, error, group }: Settlement): boolean =>
+  state === 'completed' && Number(job.token) === job.position && !job.parent && !error && group === job.group;
+
+export async function settle(
+  upkeep: Upkeep,
+  settlements: readonly Settlement[],
+  parks: readonly Park[],
+): Promise<Refusal[]> {
+  let refusals: Refusal[] = [];
+  for (const [index, part] of inParts(settlements, textOf).entries()) {
+    const parksNow = index === 0 ? parks : [];
+    const rest = parksNow.length === 0 ? await settlePlain(upkeep, part) : part;
+    if (rest.length + parksNow.length > 0)
+      refusals = refusals.concat(await settleInFull(upkeep, rest, parksNow));
+  }
+  return refusals;
+}
+
+/** Takes a short cut if all are plain and alike. Resolves to the settlements that are left. */
+async function settlePlain(upkeep: Upkeep, all: readonly Settlement[]): Promise<readonly Settlement[]> {
+  const discard = all[0]?.discard;
+  if (discard === undefined || !all.every((each) => isPlain(each) && each.discard === discard)) return all;
+  // Rows are locked as they are reached, and one order for everyone rules out a deadlock.
+  const sorted = all.toSorted((a, b) => a.job.position - b.job.position);
+  const rows = discard
+    ? await upkeep.write('discard_completed', ...runsOf(sorted), sorted.length)
+    : await upkeep.write('keep_completed', JSON.stringify(sorted.map(fromSettlement)), positionsOf(sorted));
+  const left = new Set(rows.map(([position]) => Number(position)));
+  return left.size === 0 ? [] : all.filter(({ job }) => left.has(job.position));
+}
+
+async function settleInFull(
+  upkeep: Upkeep,
+  settlements: readonly Settlement[],
+  parks: readonly Park[],
+): Promise<Refusal[]> {
+  const parents = new Set(settlements.flatMap(({ job }) => job.parent || []));
+  const lastParks = new Map(parks.map((park) => [`${park.queue}\0${park.group}`, park]));
+  const rows = await upkeep.write(
+    'settle',
+    JSON.stringify(settlements.map(fromSettlement)),
+    positionsOf(settlements),
+    [...parents],
+    parks.length > 0 ? JSON.stringify([...lastParks.values()]) : null,
+  );
+  return rows.map(([index, reason]) => ({
+    id: String(settlements[Number(index)]?.job.id),
+    reason: reason === 'rerun' ? 'rerun' : 'lost',
+  }));
+}
