@@ -80,6 +80,15 @@ describe.runIf(findProgram('redis-server', 'Redis servers'))('a server', () => {
     },
   );
 
+  test('holds no key that expires, so a volatile policy has nothing of ours to evict', async () => {
+    const { url, client } = await start();
+    const driver = await open({ url });
+    await writeSample(driver);
+    await driver.cells.swap([{ key: 'expiring', value: '1', ttl: 600_000 }]);
+    await driver.settle([], [{ queue: 'main', group: 'parked', duration: 600_000 }]);
+    expect(await client.info('keyspace')).toMatch(/keys=\d+,expires=0,/);
+  });
+
   test('that refuses the password, or is not there, is named with the cause and without the password', async () => {
     const { port } = await start({ settings: { requirepass: 'right' } });
     for (const [host, cause, transient] of [

@@ -35,13 +35,13 @@ local function updateHeads()
   for line in pairs(touched) do
     local queue, group, name = string.match(line, '^(%Z*)%z(%Z*)%z(%Z*)')
     local first = not call('ZSCORE', parks, queue .. '\0' .. group .. '\0') and firstOf(backlog, line)
+    local head = first and queue .. '\0' .. name .. '\0' .. sub(first, #line + 1, #line + RANK + POSITION) .. group
     local old = call('HGET', lines, line)
-    if old then call('ZREM', heads, old) end
-    if first then
-      local head = queue .. '\0' .. name .. '\0' .. sub(first, #line + 1, #line + RANK + POSITION) .. group
+    if old and old ~= head then call('ZREM', heads, old) end
+    if head and head ~= old then
       call('ZADD', heads, '0', head)
       call('HSET', lines, line, head)
-    elseif old then
+    elseif old and not head then
       call('HDEL', lines, line)
     end
   end
