@@ -2,10 +2,10 @@ import { faktory } from 'threadmill/faktory';
 import { mongodb } from 'threadmill/mongodb';
 import { postgres } from 'threadmill/postgres';
 import { redis } from 'threadmill/redis';
+import { casesFor } from 'threadmill/testing';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { STORES } from '../../support/stores.ts';
 import { fakeFaktory } from '../faktory/server.ts';
-import { quickCasesFor } from './state.ts';
 
 /** The cases that depend on how a database treats a job that waits for its message. SQLite runs all. */
 const TELLING = /duplicate|key|rerun|parent|follow-up|cancel|every state|delivered as/;
@@ -19,7 +19,7 @@ for (const [name, make] of Object.entries({ PostgreSQL: postgres, Redis: redis, 
     afterAll(() => server.stop());
 
     const sample = faktory({ url: 'faktory://127.0.0.1' }).withState(redis({ url: 'redis://127.0.0.1' }));
-    for (const each of quickCasesFor(sample).filter(({ name }) => TELLING.test(name))) {
+    for (const each of casesFor(sample).filter(({ name }) => TELLING.test(name))) {
       test(each.name, async () => {
         const [broker, url] = [await fakeFaktory(), await server.fresh()];
         await each.run(() => faktory({ url: broker.url }).withState(make({ url })));

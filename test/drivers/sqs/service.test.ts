@@ -6,6 +6,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 
 import { gate, mainJob, nextEvent, openMill } from '../../support/mill.ts';
 import { startMoto, watchedClient } from '../../support/moto.ts';
 import { findProgram } from '../../support/programs.ts';
+import { standInClient } from '../../support/sqs-stand-in.mjs';
 import { stateIn } from '../broker/state.ts';
 
 const PATIENCE = { timeout: 30_000 };
@@ -22,6 +23,17 @@ test.each([
   ['sqs://mill?fifo=yes', 'true or false'],
 ])('%s is refused before anything is sent', async (connection, message) => {
   await expect(openMill({ connection })).rejects.toThrow(message);
+});
+
+test('a worker finds a queue that is not on the first page of the listing', async () => {
+  const client = standInClient();
+  for (const n of range(1000))
+    await client.send(new aws.GetQueueUrlCommand({ QueueName: `many--${n}.fifo` }));
+  const connection = () => sqs({ prefix: 'many', client });
+  await (await openMill({ connection: connection(), work: false })).add('note', 7, { queue: 'last' });
+  const ran = gate();
+  await openMill({ connection: connection(), jobs: mainJob('note', ran.open) });
+  expect(await ran.opened).toBe(7);
 });
 
 describe.runIf(findProgram('moto_server', 'SQS'))('on moto', () => {

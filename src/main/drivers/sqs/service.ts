@@ -76,10 +76,15 @@ export class Service {
 
   async queues(): Promise<string[]> {
     const QueueNamePrefix = `${this.settings.prefix}--`;
-    const { QueueUrls = [] } = await this.call((client, sdk) =>
-      client.send(new sdk.ListQueuesCommand({ QueueNamePrefix, MaxResults: 1000 })),
-    );
-    const names = QueueUrls.map((url) => url.slice(url.lastIndexOf('/') + 1));
+    const names: string[] = [];
+    let NextToken: string | undefined;
+    do {
+      const page = await this.call((client, sdk) =>
+        client.send(new sdk.ListQueuesCommand({ QueueNamePrefix, MaxResults: 1000, NextToken })),
+      );
+      for (const url of page.QueueUrls ?? []) names.push(url.slice(url.lastIndexOf('/') + 1));
+      NextToken = page.NextToken;
+    } while (NextToken);
     return names
       .map((name) => name.slice(QueueNamePrefix.length).replace(/\.fifo$/, ''))
       .filter((queue, index) => queue && this.#nameOf(queue) === names[index]);
