@@ -1,33 +1,4 @@
-import { Queue, Worker } from 'bullmq';
-import { until } from '../postgres/measures.mjs';
+import * as bullmq from 'bullmq';
+import { openBullmq } from '../postgres/bullmq.mjs';
 
-export async function open(url, { concurrency, threads }) {
-  const connection = { url };
-  const queue = new Queue('noop', { connection, defaultJobOptions: { removeOnComplete: true } });
-  await queue.waitUntilReady();
-  let worker;
-  let completed = 0;
-  return {
-    add: (data) => queue.add('noop', data),
-    addMany: (items) => queue.addBulk(items.map((data) => ({ name: 'noop', data }))),
-    async work({ onJob, idle }) {
-      const onMain = async ({ data }) => void onJob(data);
-      worker = new Worker('noop', threads ? new URL('./bullmq-job.mjs', import.meta.url) : onMain, {
-        connection,
-        concurrency: idle ? 1 : concurrency,
-        useWorkerThreads: Boolean(threads),
-      });
-      worker.on('completed', () => completed++);
-      await worker.waitUntilReady();
-      if (!threads) return;
-      // Its threads start with its first jobs, so the clock starts after those, which are then free.
-      await until(() => completed >= concurrency);
-      return performance.now();
-    },
-    drained: (count) => until(() => completed >= count),
-    async close() {
-      await worker?.close();
-      await queue.close();
-    },
-  };
-}
+export const open = (url, contender) => openBullmq(bullmq, { url }, contender);

@@ -1,29 +1,7 @@
-import { createPostgresBackend, Queue, setDefaultBackendFactory, Worker } from 'bullmq';
-import { until } from '../measures.mjs';
+import * as bullmq from 'bullmq';
+import { openBullmq } from '../bullmq.mjs';
 
-setDefaultBackendFactory(createPostgresBackend);
+bullmq.setDefaultBackendFactory(bullmq.createPostgresBackend);
 
-export async function open(connectionString, { concurrency }) {
-  const connection = { connectionString, migrate: true };
-  const queue = new Queue('noop', { connection, defaultJobOptions: { removeOnComplete: true } });
-  await queue.waitUntilReady();
-  let worker;
-  let completed = 0;
-  return {
-    add: (data) => queue.add('noop', data),
-    addMany: (items) => queue.addBulk(items.map((data) => ({ name: 'noop', data }))),
-    async work({ onJob, idle }) {
-      worker = new Worker('noop', async ({ data }) => void onJob(data), {
-        connection,
-        concurrency: idle ? 1 : concurrency,
-      });
-      worker.on('completed', () => completed++);
-      await worker.waitUntilReady();
-    },
-    drained: (count) => until(() => completed >= count),
-    async close() {
-      await worker?.close();
-      await queue.close();
-    },
-  };
-}
+export const open = (connectionString, contender) =>
+  openBullmq(bullmq, { connectionString, migrate: true }, contender);
