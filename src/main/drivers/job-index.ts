@@ -23,6 +23,7 @@ const idOf = (job: JobIdentity | string): string => (typeof job === 'string' ? j
 const PAGE = 64;
 
 interface Page<T> {
+  number: number;
   used: number;
   readonly values: (T | undefined)[];
 }
@@ -37,6 +38,8 @@ export class JobIndex<T extends object> {
   #numbered = 0;
   /** The page emptied last. Without it, jobs that come one at a time would cost a page each. */
   #spare: Page<T> | undefined;
+  /** The page used last. Jobs mostly come in the order of their numbers. */
+  #recent: Page<T> | undefined;
 
   get size(): number {
     return this.#numbered + this.#named.size;
@@ -45,19 +48,13 @@ export class JobIndex<T extends object> {
   get(job: JobIdentity | string): T | undefined {
     const serial = serialOf(job);
     if (!serial) return this.#named.get(idOf(job));
-    return this.#pages.get(Math.floor(serial / PAGE))?.values[serial % PAGE];
+    return this.#pageOf(serial)?.values[serial % PAGE];
   }
 
   set(job: JobIdentity | string, value: T): void {
     const serial = serialOf(job);
     if (!serial) return void this.#named.set(idOf(job), value);
-    const number = Math.floor(serial / PAGE);
-    let page = this.#pages.get(number);
-    if (!page) {
-      page = this.#spare ?? { used: 0, values: new Array(PAGE) };
-      this.#spare = undefined;
-      this.#pages.set(number, page);
-    }
+    const page = this.#pageOf(serial) ?? this.#addPage(serial);
     if (!page.values[serial % PAGE]) {
       page.used++;
       this.#numbered++;
@@ -73,15 +70,15 @@ export class JobIndex<T extends object> {
       this.#named.delete(idOf(job));
       return value;
     }
-    const number = Math.floor(serial / PAGE);
-    const page = this.#pages.get(number);
+    const page = this.#pageOf(serial);
     const value = page?.values[serial % PAGE];
     if (!page || !value) return undefined;
     page.values[serial % PAGE] = undefined;
     this.#numbered--;
     if (--page.used === 0) {
-      this.#pages.delete(number);
+      this.#pages.delete(page.number);
       this.#spare = page;
+      this.#recent = undefined;
     }
     return value;
   }
@@ -91,5 +88,19 @@ export class JobIndex<T extends object> {
       for (const value of page.values) if (value) yield value;
     }
     yield* this.#named.values();
+  }
+
+  #pageOf(serial: number): Page<T> | undefined {
+    const number = Math.floor(serial / PAGE);
+    if (this.#recent?.number !== number) this.#recent = this.#pages.get(number);
+    return this.#recent;
+  }
+
+  #addPage(serial: number): Page<T> {
+    const page = this.#spare ?? { number: 0, used: 0, values: new Array(PAGE) };
+    page.number = Math.floor(serial / PAGE);
+    this.#spare = undefined;
+    this.#pages.set(page.number, page);
+    return page;
   }
 }

@@ -36,6 +36,8 @@ export class Events {
     alert: [],
     error: [],
   };
+  /** The events that have listeners. Asked several times a job, and quicker to read than their lists. */
+  readonly #wanted = new Set<keyof MillEvents>();
   /** Lets a part start making an event only once somebody listens for it. */
   onListen: ((event: keyof MillEvents) => void) | undefined;
   #pending: (() => void)[] = [];
@@ -52,15 +54,17 @@ export class Events {
     const listeners: Listener<Event>[] = this.#listeners[event];
     const own: Listener<Event> = (...args) => listener(...args);
     listeners.push(own);
+    this.#wanted.add(event);
     this.onListen?.(event);
     return () => {
       if (listeners.includes(own)) listeners.splice(listeners.indexOf(own), 1);
+      if (listeners.length === 0) this.#wanted.delete(event);
     };
   }
 
   /** Whether the event has a listener. A record is not worth building otherwise. */
   wants(event: keyof MillEvents): boolean {
-    return this.#listeners[event].length > 0;
+    return this.#wanted.size > 0 && this.#wanted.has(event);
   }
 
   /** Listeners run in a microtask, so one that calls the mill never finds it halfway through a step. */

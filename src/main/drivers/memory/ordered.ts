@@ -52,6 +52,11 @@ export class Ordered<T> {
     return items;
   }
 
+  /** The live items, in no order. One that left and came back may be here twice. */
+  items(): T[] {
+    return (this.#run.slice(this.#start) as T[]).concat(this.#rest?.items ?? []).filter(this.live);
+  }
+
   /** Removes the item that `peek` has just returned. */
   shift(first: T): void {
     this.#size--;
@@ -69,8 +74,7 @@ export class Ordered<T> {
 
   #compact(): void {
     const rest = this.#rest?.items ?? [];
-    const items =
-      this.#size === 0 ? [] : (this.#run.slice(this.#start) as T[]).concat(rest).filter(this.live);
+    const items = this.#size === 0 ? [] : this.items();
     this.#run = [];
     this.#rest = undefined;
     this.#start = this.#size = 0;

@@ -13,7 +13,8 @@ interface Entry {
 
 /** Final jobs of one kind, in the order in which they finished. */
 export class Shelf {
-  readonly #entries = new JobIndex<Entry>();
+  /** Made when a job is first removed out of turn, which most programs never ask for. */
+  #entries: JobIndex<Entry> | undefined;
   readonly #order = new Ordered<Entry>(
     (a, b) => a.finishedAt < b.finishedAt,
     (entry) => entry.job !== undefined,
@@ -23,13 +24,13 @@ export class Shelf {
   put(job: StoredJob): void {
     const bytes = sizeOf(job.data) + sizeOf(job.result) + job.trail.length;
     const entry = { job, finishedAt: job.finishedAt, bytes };
-    this.#entries.set(job, entry);
+    this.#entries?.set(job, entry);
     this.#order.push(entry);
     this.#bytes += bytes;
   }
 
   remove(job: StoredJob): void {
-    const entry = this.#entries.take(job);
+    const entry = (this.#entries ?? this.#index()).take(job);
     if (!entry) return;
     entry.job = undefined;
     this.#order.forget();
@@ -44,8 +45,14 @@ export class Shelf {
     if (since < minAge || (this.#order.size <= count && this.#bytes <= bytes && since < age))
       return undefined;
     this.#order.shift(entry);
-    this.#entries.take(entry.job);
+    this.#entries?.take(entry.job);
     this.#bytes -= entry.bytes;
     return entry.job;
+  }
+
+  #index(): JobIndex<Entry> {
+    this.#entries = new JobIndex();
+    for (const entry of this.#order.items()) if (entry.job) this.#entries.set(entry.job, entry);
+    return this.#entries;
   }
 }
