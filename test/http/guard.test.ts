@@ -1,7 +1,9 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { createHandler, serve } from 'threadmill/http';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { open } from '../monitoring/mills.js';
-import { served } from './client.js';
+import { clientOf, served } from './client.js';
 
 test('it listens on loopback, and anywhere else only with a token', async () => {
   const { mill, url } = await served();
@@ -37,6 +39,16 @@ test('a function decides, and only `true` lets a request in', async () => {
   const statusFor = async (cookie) =>
     (await handler.fetch(new Request('http://localhost/api/stats', { headers: { cookie } }))).status;
   expect(await Promise.all(['yes', 'truthy', 'away', 'no'].map(statusFor))).toEqual([200, 401, 302, 401]);
+});
+
+test('a function may read a copy of the body, as one that checks a signature does', async () => {
+  const auth = async (request) => (await request.clone().text()).includes('signed');
+  const server = createServer(createHandler(await open(), { auth }));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const call = clientOf(`http://127.0.0.1:${server.address().port}`);
+  expect((await call('POST /api/jobs', { name: 'echo', data: 'signed' })).status).toBe(201);
+  expect((await call('POST /api/jobs', { name: 'echo', data: 'other' })).status).toBe(401);
 });
 
 test('read-only mode refuses every route that changes something', async () => {

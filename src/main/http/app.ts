@@ -1,4 +1,4 @@
-import type { ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { Hono, type Context as HonoContext } from 'hono';
 import { getPath } from 'hono/utils/url';
@@ -14,7 +14,7 @@ import { json, Reply } from './reply.js';
 import type { AnyRoute } from './route.js';
 import { Router } from './router.js';
 
-type Env = { Bindings: { outgoing?: ServerResponse } };
+type Env = { Bindings: { incoming?: IncomingMessage; outgoing?: ServerResponse } };
 
 /** A copy is a real `Response` even if the program has put Hono's in its place, which would be sent again. */
 const SENT = RESPONSE_ALREADY_SENT.clone();
@@ -76,7 +76,9 @@ export function createApp(
       const params: Record<string, string> = c.req.param();
       for (const key in params) aName(params[key], `"${key}" in the path`);
       const query = queryShape?.check(chosen(c.req.query()), 'The query');
-      const body = bodyShape?.check(await readBody(request, maxBody), 'The body');
+      // An `auth` function may hold a copy of the request, to check a signature.
+      const incoming = typeof auth === 'function' ? undefined : c.env.incoming;
+      const body = bodyShape?.check(await readBody(request, maxBody, incoming), 'The body');
       const answer = await route.handle({ params, query, body, request });
       return send(c, answer instanceof Reply ? answer : json(answer, route.status));
     });
