@@ -50,7 +50,7 @@ async function waitedFor(connection: Connection, core: Core, counts: Counts): Pr
 async function hasWork(connection: Connection, counts: Counts) {
   connection.intake.roomMade();
   await connection.synced();
-  for (const [queue, jobs] of await patiently(() => connection.driver.records.count())) {
+  for (const [queue, jobs] of await patiently(() => connection.driver.records.count({ brief: true }))) {
     const pending = counts(connection, queue) ? jobs.waiting + jobs.retrying : 0;
     if (pending + jobs.claimed + jobs.running > 0 && !queue.startsWith(RESERVED_QUEUES)) return true;
   }

@@ -5,6 +5,11 @@ const UNEXPIRED = `coalesce(c.expires_at, 'infinity') > moment`;
 const CHANGES =
   'json_to_recordset(changes) n (key text, guarded boolean, expect text, value text, ttl float8)';
 
+const NEW_ROW = `n.key, coalesce(n.value, ''),
+    CASE WHEN n.value IS NULL THEN '-infinity' WHEN n.ttl IS NOT NULL THEN from_now(n.ttl) END`;
+
+const WAS_THERE = 'n.key NOT IN (SELECT unnest(fresh))';
+
 export const CELLS = `
 -- Returns the time in a row without a key, then the cells with these keys or within this range.
 CREATE FUNCTION read_cells(keys text[], first text, last text) RETURNS TABLE (key text, value text) ${ENTRY} AS $$
@@ -22,20 +27,25 @@ END $$;
 CREATE FUNCTION swap_cells(changes json) RETURNS boolean ${ENTRY} AS $$
 DECLARE
   moment timestamptz;
+  fresh text[];
 BEGIN
-  -- Locks every key, in order. A missing cell has no row to lock, so an expired one is made for it.
-  INSERT INTO cells SELECT n.key, '', '-infinity' FROM ${CHANGES} ORDER BY n.key COLLATE "C"
-  ON CONFLICT (key) DO UPDATE SET value = '' WHERE false;
+  -- Locks every key, in order. A missing cell has no row to lock, so it is written now, and taken back if need be.
+  WITH made AS (
+    INSERT INTO cells SELECT ${NEW_ROW} FROM ${CHANGES} ORDER BY n.key COLLATE "C"
+    ON CONFLICT (key) DO UPDATE SET value = '' WHERE false
+    RETURNING key
+  )
+  SELECT array_agg(key) INTO fresh FROM made;
   moment := clock_timestamp();
 
-  PERFORM FROM ${CHANGES} WHERE n.guarded
-    AND n.expect IS DISTINCT FROM (SELECT c.value FROM cells c WHERE c.key = n.key AND ${UNEXPIRED});
-  IF FOUND THEN RETURN false; END IF;
+  PERFORM FROM ${CHANGES} WHERE n.guarded AND n.expect IS DISTINCT FROM
+    CASE WHEN ${WAS_THERE} THEN (SELECT c.value FROM cells c WHERE c.key = n.key AND ${UNEXPIRED}) END;
+  IF FOUND THEN
+    DELETE FROM cells c WHERE c.key = ANY (fresh);
+    RETURN false;
+  END IF;
 
-  INSERT INTO cells
-  SELECT n.key, coalesce(n.value, ''),
-    CASE WHEN n.value IS NULL THEN '-infinity' WHEN n.ttl IS NOT NULL THEN from_now(n.ttl) END
-  FROM ${CHANGES}
+  INSERT INTO cells SELECT ${NEW_ROW} FROM ${CHANGES} WHERE ${WAS_THERE}
   ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at;
   RETURN true;
 END $$;
