@@ -124,6 +124,22 @@ test('with many keys in use, stats does not wait for them to be read, and still 
   await eventually(async () => expect((await mill.stats()).limits).toMatchObject([{ keys: 1501 }]));
 });
 
+test('with many keys in use, the first stats of a process gives the reading of another', async () => {
+  const connection = sharedStore();
+  const limits = { api: { max: 5, per: '1h' } };
+  const mill = await open({ connection, limits });
+  const use = (key) => mill.throttle({ name: 'api', key }, () => {});
+  await Promise.all(Array.from({ length: 1500 }, (_, key) => use(key)));
+  const { limits: reading } = await mill.stats();
+  await use('late');
+  await mill.close();
+
+  const firstStats = async (limits) =>
+    (await (await open({ connection, limits, work: false })).stats()).limits;
+  expect(await firstStats(limits)).toStrictEqual(reading);
+  expect(await firstStats({ api: { max: 9, per: '1h' } })).toMatchObject([{ max: 9, keys: 1501 }]);
+});
+
 test('a worker that is killed leaves the list, and one that idles stays', async () => {
   const options = { connection: sharedStore(), lease: 1500, limits: { api: { concurrency: 1 } } };
   const [killed, idle] = await Promise.all([workerProcess(options), workerProcess(options)]);

@@ -1,6 +1,7 @@
 import { now } from '../../shared/clock.js';
 import { type LimitUsage, limitUsage } from '../limits/usage.js';
 import type { Core } from '../mill/core.js';
+import { fetchReading, leaveReading, type Reading } from './limit-reading.js';
 
 /** With more keys than this in use, a reading is kept for `KEPT` times as long as it took... */
 const MANY_KEYS = 1000;
@@ -8,18 +9,22 @@ const KEPT = 50;
 /** ...and stands in while the next is taken, until it is this old. */
 const OLDEST = 60_000;
 
-/** Reads the use of limits. That goes through every live key, so with many it is done aside, and seldom. */
+/**
+ * Reads the use of limits. That goes through every live key, so with many it is done aside, and seldom, and
+ * one reading serves every caller and process.
+ */
 export class LimitWatch {
-  #kept: { usage: LimitUsage[]; at: number; renewAt: number } | undefined;
+  #kept: Reading | undefined;
+  #taking: Promise<unknown> | undefined;
 
   constructor(private readonly core: Core) {}
 
   async read(): Promise<LimitUsage[]> {
-    const kept = this.#kept;
-    if (!kept || now() - kept.at > OLDEST) return this.#take();
+    const kept = this.#usable() ?? (await this.#borrow());
+    if (!kept) return this.#take();
     if (now() >= kept.renewAt) {
       kept.renewAt = Infinity;
-      // The next caller takes a reading itself, and so hears of a failure that lasts.
+      // The next caller starts afresh, and so hears of a failure that lasts.
       this.#take().catch(() => {
         this.#kept = undefined;
       });
@@ -27,13 +32,33 @@ export class LimitWatch {
     return structuredClone(kept.usage);
   }
 
-  async #take(): Promise<LimitUsage[]> {
+  #usable(): Reading | undefined {
+    return this.#kept && now() - this.#kept.at <= OLDEST ? this.#kept : undefined;
+  }
+
+  /** What another process has read, or another caller is reading. */
+  async #borrow(): Promise<Reading | undefined> {
+    const stored = await fetchReading(this.core);
+    await this.#taking;
+    this.#kept = this.#usable() ?? stored;
+    return this.#usable();
+  }
+
+  #take(): Promise<LimitUsage[]> {
+    const taking = this.#scan();
+    this.#taking = taking.catch(() => {});
+    return taking;
+  }
+
+  async #scan(): Promise<LimitUsage[]> {
     const began = now();
     const usage = await limitUsage(this.core);
     const at = now();
     const renewAt = at + Math.min(KEPT * (at - began), OLDEST / 2);
     const keys = usage.reduce((sum, limit) => sum + limit.keys, 0);
+    const hadMany = this.#kept !== undefined;
     this.#kept = keys > MANY_KEYS ? { usage: structuredClone(usage), at, renewAt } : undefined;
+    if (this.#kept || hadMany) await leaveReading(this.core, this.#kept, OLDEST);
     return usage;
   }
 }

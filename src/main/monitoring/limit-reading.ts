@@ -1,0 +1,51 @@
+import { createHash } from 'node:crypto';
+import { now } from '../../shared/clock.js';
+import { decode } from '../../shared/codec/decode.js';
+import { encodeText } from '../../shared/codec/encode.js';
+import { patiently } from '../connection/persist.js';
+import type { LimitUsage } from '../limits/usage.js';
+import type { Core } from '../mill/core.js';
+
+/** The use of limits as it once stood. Its times are readings of `now`, and in a cell the store's. */
+export interface Reading {
+  readonly usage: LimitUsage[];
+  readonly at: number;
+  renewAt: number;
+}
+
+const shifted = ({ usage, at, renewAt }: Reading, by: number): Reading => ({
+  usage,
+  at: at + by,
+  renewAt: renewAt + by,
+});
+
+/** Only processes that declare the same limits share a cell. */
+function keyOf(core: Core): string | undefined {
+  const { limits } = core.settings;
+  if (!limits?.size || !core.connection().durable) return undefined;
+  const declared = JSON.stringify([...limits.values()]);
+  return `limit-reading:1:${createHash('sha256').update(declared).digest('base64url')}`;
+}
+
+/** The reading that a process has left in the store. */
+export async function fetchReading(core: Core): Promise<Reading | undefined> {
+  const key = keyOf(core);
+  if (!key) return undefined;
+  const { now: time, values } = await patiently(() => core.connection().driver.cells.read([key]));
+  const text = values.get(key);
+  return text === undefined ? undefined : shifted(decode(text) as Reading, now() - time);
+}
+
+/** Leaves a reading in the store, or takes it away. It only saves others time, so a failure is just reported. */
+export async function leaveReading(core: Core, reading: Reading | undefined, ttl: number): Promise<void> {
+  const key = keyOf(core);
+  if (!key) return;
+  const connection = core.connection();
+  const { cells } = connection.driver;
+  try {
+    const { now: time } = await cells.read([key]);
+    await cells.swap([{ key, value: reading ? encodeText(shifted(reading, time - now())) : null, ttl }]);
+  } catch (error) {
+    connection.failed(error);
+  }
+}
