@@ -4,7 +4,7 @@ import { MillClosedError } from '../../shared/errors.js';
 import type { Hold, Read } from '../../shared/item-buffer.js';
 import type { Backlog, Storage } from './backlog.js';
 import { GroupCommit } from './group-commit.js';
-import { Waiters } from './waiters.js';
+import { Polls } from './polls.js';
 
 /** How long closing waits for a `consume`, before its items are put back. */
 const CLOSING_GRACE = 5000;
@@ -18,7 +18,7 @@ export interface Taker {
 
 /** One buffer as this process uses it: the order of calls, waiting and closing, wherever the items are. */
 export class OpenBuffer {
-  readonly waiters = new Waiters();
+  readonly polls = new Polls();
   readonly #commits: GroupCommit;
   readonly #calls = new Set<Promise<unknown>>();
   readonly #holds = new Set<Hold>();
@@ -32,7 +32,7 @@ export class OpenBuffer {
   ) {
     this.#commits = new GroupCommit(storage.commitBytes, async (items) => {
       await (await this.#open()).push(items);
-      this.waiters.wakeOne();
+      this.polls.wakeOne();
     });
   }
 
@@ -73,7 +73,7 @@ export class OpenBuffer {
     if (!hold) return [];
     const wanted = !taker?.isGone();
     // There may be more, for the next poll in line.
-    const released = hold.release(wanted).finally(() => this.waiters.wakeOne());
+    const released = hold.release(wanted).finally(() => this.polls.wakeOne());
     // A turn later the removal is on its way, and the thread has nothing else to do for this call.
     const [items] = await Promise.all([wanted ? nextTurn(hold.items).then(read) : [], released]);
     return items;
@@ -81,13 +81,13 @@ export class OpenBuffer {
 
   async #poll<Item>(count: number, deadline: number, read: Read<Item>, taker: Taker): Promise<Item[]> {
     for (;;) {
-      const { news } = this.waiters;
+      const { news } = this.polls;
       const items = await this.#take(count, read, taker);
       if (items.length > 0) return items;
-      const missedNews = news !== this.waiters.news;
+      const missedNews = news !== this.polls.news;
       if (taker.isGone() || now() >= deadline) return [];
       if (!missedNews)
-        await this.waiters.sleep(Math.min(deadline, now() + this.storage.pollEvery), taker.signal);
+        await this.polls.sleep(Math.min(deadline, now() + this.storage.pollEvery), taker.signal);
     }
   }
 
@@ -107,7 +107,7 @@ export class OpenBuffer {
       this.#holds.add(hold);
       borrower(hold);
     });
-    this.waiters.wakeOne();
+    this.polls.wakeOne();
   }
 
   #open(): Promise<Backlog> {

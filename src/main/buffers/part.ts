@@ -60,8 +60,8 @@ export function buffersPart(core: Core): Part<BuffersApi> {
     calls: bufferCalls(core, (address, job) => portTo(address, true, job)),
     start() {
       core.connection().hints.listen((hint) => {
-        if (hint.kind === 'changed') open.get(hint.topic)?.waiters.wakeOne();
-        else if (hint.kind === 'poll') for (const buffer of open.values()) buffer.waiters.wakeOne();
+        if (hint.kind === 'changed') open.get(hint.topic)?.polls.wakeOne();
+        else if (hint.kind === 'poll') for (const buffer of open.values()) buffer.polls.wakeOne();
       });
     },
     stop: () => closing.abort(),

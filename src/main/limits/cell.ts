@@ -36,7 +36,7 @@ export class Cell {
     private readonly time: number,
     private readonly node?: string,
   ) {
-    this.ledger = new Ledger(limit.rule);
+    this.ledger = new Ledger(limit.allowance);
     if (text !== undefined) this.#read(JSON.parse(text), limit);
   }
 
@@ -72,8 +72,8 @@ export class Cell {
   /** The cell as it now stands. What the others do not hold is this process's share, for `lease`. */
   write(lease: number): { value: string | null; ttl?: number } {
     const { ledger, time } = this;
-    const { reservation, ownTerms, rule } = ledger;
-    ledger.dropThrough(time - rule.window);
+    const { reservation, ownTerms, allowance } = ledger;
+    ledger.dropThrough(time - allowance.window);
     let { pending, running } = ledger;
     let lasts = ledger.quietAt - time;
     for (const share of this.#others) {
@@ -82,7 +82,7 @@ export class Cell {
     }
     const shares = [...this.#others];
     if (pending > ROUNDING || running > 0) shares.push([this.node ?? '', pending, running, lease]);
-    for (const share of shares) lasts = Math.max(lasts, share[3] + rule.window);
+    for (const share of shares) lasts = Math.max(lasts, share[3] + allowance.window);
     if (lasts <= 0 && !ownTerms) return { value: null };
 
     const from = (moment: number) => Math.ceil(moment - time);

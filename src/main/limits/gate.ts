@@ -128,10 +128,10 @@ export class LimitGate implements Gate {
   }
 
   #mostAtOnce({ name, cost }: JobUse): number {
-    const rule = this.core.settings.limits?.get(name)?.rule;
-    if (!rule) return MAX_CLAIM;
-    const room = rule.spacing > 0 ? catchUp(rule.spacing) / rule.spacing : rule.max;
-    return Math.min(rule.concurrency, Math.ceil(room / (typeof cost === 'number' ? cost : 1)));
+    const allowance = this.core.settings.limits?.get(name)?.allowance;
+    if (!allowance) return MAX_CLAIM;
+    const room = allowance.spacing > 0 ? catchUp(allowance.spacing) / allowance.spacing : allowance.max;
+    return Math.min(allowance.concurrency, Math.ceil(room / (typeof cost === 'number' ? cost : 1)));
   }
 
   /** Its owner is the job's group, which the job itself lacks if its producer had no definition. */
@@ -156,7 +156,7 @@ export class LimitGate implements Gate {
     // Another process may park the group for want of a place, and has no way to hear when this one frees it.
     if (this.connection.durable && !this.connection.driver.channel) {
       for (const charge of charges) {
-        if (charge.limit.rule.concurrency === Infinity) continue;
+        if (charge.limit.allowance.concurrency === Infinity) continue;
         const { queue } = job;
         limiter.waiters.add(idOf(charge), `held\0${queue}\0${owner}`, LONGEST_WAIT, () =>
           this.unhold(queue, owner),

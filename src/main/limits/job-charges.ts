@@ -22,8 +22,8 @@ export function chargesOfJob(
 
 /** What a job takes from its queue's rate, if there is one. */
 export function chargeOfQueue({ queues }: Settings, queue: string): Charge | undefined {
-  const rule = queues.get(queue)?.rate;
-  return rule && { limit: limitOf('rate', queue, rule), key: '', cost: 1, places: 0 };
+  const allowance = queues.get(queue)?.rate;
+  return allowance && { limit: limitOf('rate', queue, allowance), key: '', cost: 1, places: 0 };
 }
 
 /** The account that a `RetryAfter` pauses: the one it names, or else the first of the charges. */

@@ -52,7 +52,7 @@ export interface Keeper {
 export type Freed = (account: Account) => void;
 
 /** Gives `decide` its ledgers. */
-export interface Ledgers {
+interface Ledgers {
   of(account: Account): Ledger;
   changed?(account: Account): void;
 }
@@ -74,7 +74,7 @@ function decideOne({ charges, owner, books }: Request, ledgers: Ledgers, time: n
   let refusal: Refusal | undefined;
   for (const charge of charges) {
     const ledger = ledgers.of(charge);
-    if (charge.cost > ledger.rule.max) return tooCostly(charge, ledger.rule.max);
+    if (charge.cost > ledger.allowance.max) return tooCostly(charge, ledger.allowance.max);
     let wait = ledger.wait(charge.cost, charge.places, owner, time);
     if (wait === 0) continue;
     const horizon = books ? ledger.horizonFor(charge.cost, owner, time) : 0;

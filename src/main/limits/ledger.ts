@@ -1,4 +1,4 @@
-import { type Rule, ruleOf, type Terms } from './limit.js';
+import { allowanceOf, type CheckedAllowance, type Terms } from './limit.js';
 import { Window } from './window.js';
 
 /** Sums of fractional costs are not exact. */
@@ -14,7 +14,7 @@ const LONGEST_BOOKING = 200;
 export const catchUp = (spacing: number): number => Math.max(spacing / 10, 5);
 
 /** Room that is kept for a costly start, which cheap ones would otherwise take as fast as it comes. */
-export interface Reservation {
+interface Reservation {
   readonly owner: string;
   readonly cost: number;
   readonly until: number;
@@ -39,27 +39,27 @@ export class Ledger extends Window {
   reservation: Reservation | undefined = undefined;
   /** Where the key's allowance differs from the limit's. */
   ownTerms: Terms | undefined = undefined;
-  rule: Rule;
+  allowance: CheckedAllowance;
 
-  constructor(private readonly usual: Rule) {
+  constructor(private readonly usual: CheckedAllowance) {
     super();
-    this.rule = usual;
+    this.allowance = usual;
   }
 
   /** Gives the key an allowance of its own, or with `undefined` the limit's again. */
   allow(terms: Terms | undefined): void {
     this.ownTerms = terms;
-    this.rule = terms ? ruleOf({ ...this.usual.terms, ...terms }) : this.usual;
+    this.allowance = terms ? allowanceOf({ ...this.usual.terms, ...terms }) : this.usual;
   }
 
   get isFull(): boolean {
-    return this.running >= this.rule.concurrency;
+    return this.running >= this.allowance.concurrency;
   }
 
   /** Milliseconds until a permit may be granted: 0 for now, `Infinity` for when a place is freed. */
   wait(cost: number, places: number, owner: string, time: number): number {
-    const { rule, reservation } = this;
-    this.dropThrough(time - rule.window);
+    const { allowance, reservation } = this;
+    this.dropThrough(time - allowance.window);
     let wait = Math.max(this.pausedUntil - time, 0);
     if (cost > 0) {
       wait = Math.max(wait, this.#untilRoomFor(cost, time), this.#untilDue(time));
@@ -73,7 +73,7 @@ export class Ledger extends Window {
 
   /** How far ahead a permit may be booked. It is 0 unless the end of the `wait` is sure to bring room. */
   horizonFor(cost: number, owner: string, time: number): number {
-    const { max, spacing, window } = this.rule;
+    const { max, spacing, window } = this.allowance;
     const contested =
       this.isFull || this.contestedUntil > time || (this.reservation?.owner ?? owner) !== owner;
     return spacing > 0 || contested || this.pending + cost > max ? 0 : Math.min(window / 10, LONGEST_BOOKING);
@@ -104,7 +104,7 @@ export class Ledger extends Window {
 
   /** Enters a start that was no earlier than `earliest` and no later than `latest`. */
   enter(cost: number, earliest: number, latest: number): void {
-    const { window, margin, spacing } = this.rule;
+    const { window, margin, spacing } = this.allowance;
     if (window === 0 || cost === 0) return;
     // The margin is there for the same doubt, so it is not paid twice.
     this.add(Math.max(earliest, latest - margin + 1), cost, window);
@@ -126,7 +126,7 @@ export class Ledger extends Window {
   /** When its past stops mattering. */
   get quietAt(): number {
     return Math.max(
-      this.latest + this.rule.window,
+      this.latest + this.allowance.window,
       this.pausedUntil,
       this.dueAt,
       this.reservation?.until ?? 0,
@@ -134,7 +134,7 @@ export class Ledger extends Window {
   }
 
   #untilRoomFor(cost: number, time: number): number {
-    const { max, window } = this.rule;
+    const { max, window } = this.allowance;
     const excess = this.used + this.pending + cost - max - ROUNDING;
     if (excess <= 0) return 0;
     const freeing = this.timeOfFreeing(excess);
@@ -143,7 +143,7 @@ export class Ledger extends Window {
   }
 
   #untilDue(time: number): number {
-    const { spacing } = this.rule;
+    const { spacing } = this.allowance;
     if (spacing === 0) return 0;
     return Math.max(this.dueAt - time, -catchUp(spacing)) + this.pending * spacing;
   }

@@ -29,7 +29,7 @@ export const someTerms = shape({ ...rateChecks, concurrency: aWholeNumber(1) });
 export type Terms = ReturnType<typeof someTerms>;
 
 /** An allowance as the ledger reads it. What is unlimited is `Infinity`. */
-export interface Rule {
+export interface CheckedAllowance {
   readonly terms: Terms;
   readonly max: number;
   readonly concurrency: number;
@@ -40,19 +40,19 @@ export interface Rule {
   readonly spacing: number;
 }
 
-export function ruleOf(terms: Terms): Rule {
+export function allowanceOf(terms: Terms): CheckedAllowance {
   const { max = Infinity, per = 0, concurrency = Infinity, spread } = terms;
   const margin = terms.margin ?? Math.min(Math.max(per / 100, 1), 1000);
   const window = max < Infinity ? per + margin : 0;
   return { terms, max, concurrency, margin, window, spacing: spread ? window / max : 0 };
 }
 
-export function checkedRule(terms: Terms, what: string): Rule {
+export function checkAllowance(terms: Terms, what: string): CheckedAllowance {
   const { max, per, concurrency, spread, margin } = terms;
   const hasRate = max !== undefined && per !== undefined;
   if (!hasRate && (concurrency === undefined || spread || (max ?? per ?? margin) !== undefined))
     refuse(what, 'given both "max" and "per", or else "concurrency" alone', terms);
-  return ruleOf(terms);
+  return allowanceOf(terms);
 }
 
 /** A named limit, or the rate of a queue. */
@@ -61,23 +61,25 @@ export interface Limit {
   readonly name: string;
   /** With a key after it, it names one ledger in every process. */
   readonly prefix: string;
-  readonly rule: Rule;
+  readonly allowance: CheckedAllowance;
 }
 
-export const limitOf = (kind: Limit['kind'], name: string, rule: Rule): Limit => ({
+export const limitOf = (kind: Limit['kind'], name: string, allowance: CheckedAllowance): Limit => ({
   kind,
   name,
   prefix: `${kind}:${name.length}:${name}:`,
-  rule,
+  allowance,
 });
 
-export const aRate: Check<Rule> = (value, what) => {
+export const aRate: Check<CheckedAllowance> = (value, what) => {
   const terms = aRateShape(value, what);
   if (terms.max === undefined || terms.per === undefined) refuse(what, 'given both "max" and "per"', value);
-  return ruleOf(terms);
+  return allowanceOf(terms);
 };
 
-const someRules = mapOf((value, what) => checkedRule(someTerms(value, what), what));
+const someAllowances = mapOf((value, what) => checkAllowance(someTerms(value, what), what));
 
 export const someLimits: Check<Map<string, Limit>> = (value, what) =>
-  new Map([...someRules(value, what)].map(([name, rule]) => [name, limitOf('limit', name, rule)]));
+  new Map(
+    [...someAllowances(value, what)].map(([name, allowance]) => [name, limitOf('limit', name, allowance)]),
+  );

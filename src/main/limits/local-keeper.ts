@@ -5,7 +5,7 @@ import { Ledger } from './ledger.js';
 import type { Limit } from './limit.js';
 
 /** The ledgers of one limit, by key. Idle ones are dropped about once a window. */
-class Book {
+class KeyLedgers {
   readonly ledgers = new Map<string, Ledger>();
   readonly sweeps = new Alarm(() => this.#sweep());
 
@@ -14,7 +14,7 @@ class Book {
   of(key: string): Ledger {
     let ledger = this.ledgers.get(key);
     if (!ledger) {
-      ledger = new Ledger(this.limit.rule);
+      ledger = new Ledger(this.limit.allowance);
       if (this.ledgers.set(key, ledger).size === 1) this.#sweepLater();
     }
     return ledger;
@@ -27,23 +27,23 @@ class Book {
   }
 
   #sweepLater(): void {
-    this.sweeps.ringBy(now() + Math.min(Math.max(this.limit.rule.window, 1000), 60_000));
+    this.sweeps.ringBy(now() + Math.min(Math.max(this.limit.allowance.window, 1000), 60_000));
   }
 }
 
 /** Keeps ledgers as live objects, on the clock that never jumps. */
 export class LocalKeeper implements Keeper {
-  readonly #books = new Map<string, Book>();
+  readonly #byLimit = new Map<string, KeyLedgers>();
 
   constructor(private readonly freed: Freed) {}
 
   of({ limit, key }: Account): Ledger {
-    let book = this.#books.get(limit.prefix);
-    if (!book) {
-      book = new Book(limit);
-      this.#books.set(limit.prefix, book);
+    let keys = this.#byLimit.get(limit.prefix);
+    if (!keys) {
+      keys = new KeyLedgers(limit);
+      this.#byLimit.set(limit.prefix, keys);
     }
-    return book.of(key);
+    return keys.of(key);
   }
 
   take(requests: readonly Request[]): Answer[] {
@@ -68,12 +68,12 @@ export class LocalKeeper implements Keeper {
   }
 
   async read(limit: Limit): Promise<Reading> {
-    return { time: now(), ledgers: this.#books.get(limit.prefix)?.ledgers ?? new Map() };
+    return { time: now(), ledgers: this.#byLimit.get(limit.prefix)?.ledgers ?? new Map() };
   }
 
   async caughtUp(): Promise<void> {}
 
   async close(): Promise<void> {
-    for (const book of this.#books.values()) book.sweeps.clear();
+    for (const keys of this.#byLimit.values()) keys.sweeps.clear();
   }
 }

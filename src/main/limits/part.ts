@@ -9,7 +9,7 @@ import type { Core, Part } from '../mill/core.js';
 import { chargesOf, findLimit, groupFor, isFixed, tooCostly, usesOf } from './charge.js';
 import { LimitGate } from './gate.js';
 import { jobPermitCalls } from './job-permits.js';
-import { type Allowance, checkedRule, someLimits, someTerms } from './limit.js';
+import { type Allowance, checkAllowance, someLimits, someTerms } from './limit.js';
 import { Limiter } from './limiter.js';
 import { Throttle, ThrottledCall } from './throttle.js';
 import { type LimitUsage, limitUsage } from './usage.js';
@@ -46,7 +46,7 @@ const knowsLimits = ({ settings }: Core): boolean => settings.work !== false || 
 function checkUses(core: Core, job: string, uses: readonly Use[]): void {
   if (!knowsLimits(core)) return;
   for (const charge of chargesOf(core.settings.limits, uses, `Job "${job}"`)) {
-    if (charge.cost > charge.limit.rule.max) throw tooCostly(charge, charge.limit.rule.max);
+    if (charge.cost > charge.limit.allowance.max) throw tooCostly(charge, charge.limit.allowance.max);
   }
 }
 
@@ -90,7 +90,7 @@ export function limitsPart(core: Core): Part<LimitsApi> {
       };
       const what = 'The allowance of limits.set';
       const terms = allowance === undefined ? undefined : someTerms(allowance, what);
-      checkedRule({ ...limit.rule.terms, ...terms }, what);
+      checkAllowance({ ...limit.allowance.terms, ...terms }, what);
       await Promise.all(core.connections.map((connection) => Limiter.of(connection).allow(account, terms)));
     },
     async list() {

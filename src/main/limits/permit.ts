@@ -2,7 +2,7 @@ import { Alarm, now } from '../../shared/clock.js';
 import type { Permit } from '../dispatch/gate.js';
 import type { Charge } from './charge.js';
 import type { Keeper } from './keeper.js';
-import type { Rule } from './limit.js';
+import type { CheckedAllowance } from './limit.js';
 
 /** The shortest time that one kind of work has taken. */
 export class Pace {
@@ -10,7 +10,7 @@ export class Pace {
 }
 
 /** The most by which a start is put later. It is a small part of a long window, and never holds up a spread. */
-function doubtUnder({ window, margin, spacing }: Rule): number {
+function doubtUnder({ window, margin, spacing }: CheckedAllowance): number {
   const doubt = Math.min(margin + Math.max(window * 0.03, 40), window / 2, 1000);
   return spacing > 0 ? Math.min(doubt, spacing / 2) : doubt;
 }
@@ -72,7 +72,7 @@ class Granted implements Permit {
     if (this.#startedAt) return;
     let doubt = 1000;
     for (const { limit } of this.charges)
-      if (limit.rule.window > 0) doubt = Math.min(doubt, doubtUnder(limit.rule));
+      if (limit.allowance.window > 0) doubt = Math.min(doubt, doubtUnder(limit.allowance));
     this.#startedAt = at;
     this.doubtEndsAt = at + doubt;
     this.permits.watch(this);

@@ -203,7 +203,7 @@ export class SharedKeeper implements Keeper {
     const told = holding.changes.length;
     for (const change of holding.changes) change(ledger, time);
     cell.changed ||= told > 0;
-    const wasFull = ledger.running + holding.storedRunning >= ledger.rule.concurrency;
+    const wasFull = ledger.running + holding.storedRunning >= ledger.allowance.concurrency;
     const madeRoom = refunded || (wasFull && running < holding.storedRunning);
     ledger.pending += holding.pending;
     ledger.running += running;

@@ -6,7 +6,7 @@ import { type Charge, groupFor } from './charge.js';
 import { chargeOfQueue, chargesOfJob } from './job-charges.js';
 import { outlasts } from './keeper.js';
 import type { Ledger } from './ledger.js';
-import type { Limit, Rule } from './limit.js';
+import type { CheckedAllowance, Limit } from './limit.js';
 import { Limiter } from './limiter.js';
 
 /** How many keys of a limit are listed. */
@@ -53,7 +53,7 @@ export interface Holdup {
 
 const finite = (value: number) => (value < Infinity ? value : undefined);
 
-const allowanceOf = ({ max, terms, concurrency }: Rule) => ({
+const boundsOf = ({ max, terms, concurrency }: CheckedAllowance) => ({
   max: finite(max),
   per: terms.per,
   concurrency: finite(concurrency),
@@ -71,30 +71,30 @@ async function usageOf(connection: Connection, limit: Limit): Promise<LimitUsage
   const top: { key: string; ledger: Ledger; load: number }[] = [];
   for (const [key, ledger] of ledgers) {
     if (ledger.isIdle(time)) continue;
-    const { rule, running, pending } = ledger;
-    ledger.dropThrough(time - rule.window);
+    const { allowance, running, pending } = ledger;
+    ledger.dropThrough(time - allowance.window);
     totals.used += usedOf(ledger);
     totals.running += running;
     totals.keys++;
     const load =
       ledger.pausedUntil > time
         ? Infinity
-        : Math.max((ledger.used + pending) / rule.max, running / rule.concurrency);
+        : Math.max((ledger.used + pending) / allowance.max, running / allowance.concurrency);
     if (load <= (top[BUSIEST - 1]?.load ?? -1)) continue;
     top.splice(top.findLastIndex((each) => each.load >= load) + 1, 0, { key, ledger, load });
     top.length = Math.min(top.length, BUSIEST);
   }
   const busiest = top.map(({ key, ledger }) => ({
     key,
-    ...allowanceOf(ledger.rule),
+    ...boundsOf(ledger.allowance),
     used: usedOf(ledger),
     running: ledger.running,
     pausedUntil: ledger.pausedUntil > time ? epochIn(ledger.pausedUntil - time) : undefined,
   }));
-  return { name: limit.name, ...allowanceOf(limit.rule), ...totals, busiest };
+  return { name: limit.name, ...boundsOf(limit.allowance), ...totals, busiest };
 }
 
-const usedOf = ({ rule, used, pending }: Ledger): number => (rule.window > 0 ? used + pending : 0);
+const usedOf = ({ allowance, used, pending }: Ledger): number => (allowance.window > 0 ? used + pending : 0);
 
 const epochIn = (wait: number): number => Math.ceil(Date.now() + wait);
 

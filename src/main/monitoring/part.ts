@@ -8,8 +8,8 @@ import { LimitWatch } from './limit-watch.js';
 import { metricsOf } from './metrics.js';
 import { Pulse } from './pulse.js';
 import type { Stats } from './stats.js';
+import { StatsTimer } from './stats-timer.js';
 import { survey } from './survey.js';
-import { Ticker } from './ticker.js';
 import { Tracing } from './tracing.js';
 
 export type { Alert, Stats } from './stats.js';
@@ -48,7 +48,7 @@ export function monitoringPart(core: Core): Part<MonitoringApi> {
   const pulse = new Pulse(core, alerts, () => tracing.probe());
   const limits = new LimitWatch(core);
   const stats = () => survey(core, pulse, limits, alerts.firing);
-  const ticker = new Ticker(core, alerts, stats);
+  const timer = new StatsTimer(core, alerts, stats);
   if (settings.onStats) events.on('stats', settings.onStats);
 
   return {
@@ -58,11 +58,11 @@ export function monitoringPart(core: Core): Part<MonitoringApi> {
       metrics: async () => metricsOf(await stats(), pulse.timings.lifetime()),
     },
     async start() {
-      ticker.start();
+      timer.start();
       await pulse.start();
     },
     close() {
-      ticker.close();
+      timer.close();
       tracing.close();
       return pulse.close();
     },

@@ -11,7 +11,7 @@ import { Book, type Change, type Edited } from './book.js';
 import { Declarations, declaredIn } from './declarations.js';
 import { type Entry, startingAt, type Terms, toSchedule, toTerms, withTerms } from './entry.js';
 import { noteRunsAmong } from './evidence.js';
-import { createPresets } from './presets.js';
+import { createPresets } from './presets/presets.js';
 import { addRunNow } from './runs.js';
 import { Ticker } from './ticker.js';
 

@@ -12,7 +12,7 @@ import { writeRecord } from './record.js';
 import { type Recovered, recover } from './recovery.js';
 import { type Segment, SegmentReader, SegmentWriter, segmentAt } from './segment.js';
 
-export interface FileSettings {
+interface FileSettings {
   readonly folder: string;
   readonly memory: number;
   readonly segmentSize: number;

@@ -68,7 +68,7 @@ export class SegmentWriter {
   }
 }
 
-export interface Found {
+interface Found {
   readonly first: number;
   readonly items: string[];
   /** Where the record ends in its segment. */

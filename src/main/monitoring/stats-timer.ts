@@ -5,7 +5,7 @@ import type { Alerts } from './alerts.js';
 import type { Stats } from './stats.js';
 
 /** Takes stats at intervals for listeners and alerts, never twice at once. With neither it has no timer. */
-export class Ticker {
+export class StatsTimer {
   readonly #alarm = new Alarm(() => void this.#tick());
   #open = false;
   #busy = false;

@@ -1,7 +1,7 @@
 import { Alarm } from '../../shared/clock.js';
 
 /** The polls that wait on one buffer. They wake in a chain, so one item costs one look however many wait. */
-export class Waiters {
+export class Polls {
   /** Rises with each call of `wakeOne`, so that a poll can tell whether news came while it was looking. */
   news = 0;
   readonly #asleep = new Set<() => void>();

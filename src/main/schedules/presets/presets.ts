@@ -1,16 +1,25 @@
-import { aBoolean, aName, anObject, check, isObject, refuse, shape, suggest } from '../../shared/checks.js';
-import { decode } from '../../shared/codec/decode.js';
-import { type JobTarget, nameOf } from '../../shared/definition.js';
-import { InvalidOptionError, UnknownJobError } from '../../shared/errors.js';
-import { type CheckedJobOptions, jobOptions } from '../../shared/job-options.js';
-import { aShortName } from '../../shared/schedule-spec.js';
-import { patiently } from '../connection/persist.js';
-import { demand } from '../drivers/features.js';
-import { AtomicRuns } from '../mill/atomic.js';
-import type { Core } from '../mill/core.js';
+import {
+  aBoolean,
+  aName,
+  anObject,
+  check,
+  isObject,
+  refuse,
+  shape,
+  suggest,
+} from '../../../shared/checks.js';
+import { decode } from '../../../shared/codec/decode.js';
+import { type JobTarget, nameOf } from '../../../shared/definition.js';
+import { InvalidOptionError, UnknownJobError } from '../../../shared/errors.js';
+import { type CheckedJobOptions, jobOptions } from '../../../shared/job-options.js';
+import { aShortName } from '../../../shared/schedule-spec.js';
+import { patiently } from '../../connection/persist.js';
+import { demand } from '../../drivers/features.js';
+import { AtomicRuns } from '../../mill/atomic.js';
+import type { Core } from '../../mill/core.js';
+import { dataText, fromCell, toCell } from '../stored.js';
 import type { Preset, Presets } from './api.js';
-import { countRuns, listRuns, markOf } from './preset-runs.js';
-import { dataText, fromCell, toCell } from './stored.js';
+import { countRuns, listRuns, markOf } from './runs.js';
 
 const PREFIX = 'preset:';
 

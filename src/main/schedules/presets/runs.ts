@@ -1,10 +1,10 @@
-import { shape } from '../../shared/checks.js';
-import type { JobPage } from '../../shared/record.js';
-import type { StoredOptions } from '../dispatch/policy.js';
-import { storedStatesOf, toRecord } from '../dispatch/record.js';
-import { isFinal, STORED_STATES, type StoredJob } from '../drivers/stored-job.js';
-import type { Core } from '../mill/core.js';
-import { aListFilter, paging, readPage } from '../mill/listing.js';
+import { shape } from '../../../shared/checks.js';
+import type { JobPage } from '../../../shared/record.js';
+import type { StoredOptions } from '../../dispatch/policy.js';
+import { storedStatesOf, toRecord } from '../../dispatch/record.js';
+import { isFinal, STORED_STATES, type StoredJob } from '../../drivers/stored-job.js';
+import type { Core } from '../../mill/core.js';
+import { aListFilter, paging, readPage } from '../../mill/listing.js';
 import type { Preset } from './api.js';
 
 type Named = Pick<Preset, 'name' | 'job'>;
