@@ -2,78 +2,86 @@ import { toEpoch } from '../../shared/clock.js';
 import type { Payload } from '../../shared/codec/payload.js';
 import { encodeError } from '../../shared/failure.js';
 import type { Settlement } from '../drivers/driver.js';
+import type { StoredJob } from '../drivers/stored-job.js';
 import type { Attempt } from './attempt.js';
 import type { Decision } from './retry.js';
 
 const MAX_STORED_ERROR = 256 * 1024;
 
-/** How an attempt ended, in the form that a driver stores. */
-export interface Verdict extends Settlement {
-  readonly attempt: Attempt;
+/**
+ * How an attempt ended, in the form that a driver stores. A new one leaves the job as it was claimed.
+ * Once V8 has seen a batch of object literals survive a collection, it makes all later ones in its old space,
+ * where a million would cost 300 MB. It never does that with instances of a class.
+ */
+export class Verdict implements Settlement {
+  readonly job: StoredJob;
   /** The error itself, for a caller in this process. */
-  readonly failure: Error | undefined;
+  failure: Error | undefined = undefined;
+  state: Settlement['state'] = 'waiting';
+  delay = 0;
+  group: string;
+  attempts: number;
+  startedAt = 0;
+  finishedAt = 0;
+  result: Payload = '';
+  error: string;
+  trail: string;
+  discard = false;
+
+  constructor(readonly attempt: Attempt) {
+    const { job } = attempt;
+    this.job = job;
+    this.group = job.group;
+    this.attempts = job.attempts;
+    this.error = job.error;
+    this.trail = attempt.encodedTrail;
+  }
+
+  /** Makes the job wait this long before its next attempt. */
+  after(delay: number): this {
+    this.state = delay > 0 ? 'retrying' : 'waiting';
+    this.delay = delay;
+    return this;
+  }
 }
 
 /** Leaves the job as it was claimed, at no cost to it. */
 export function handedBack(attempt: Attempt, group = attempt.job.group, delay = 0): Verdict {
-  const { job } = attempt;
-  return {
-    attempt,
-    failure: undefined,
-    job,
-    state: delay > 0 ? 'retrying' : 'waiting',
-    delay,
-    group,
-    attempts: job.attempts,
-    startedAt: 0,
-    finishedAt: 0,
-    result: '',
-    error: job.error,
-    trail: attempt.encodedTrail,
-    discard: false,
-  };
+  const verdict = new Verdict(attempt);
+  verdict.group = group;
+  return verdict.after(delay);
 }
 
 export function completed(attempt: Attempt, endedAt: number, result: Payload): Verdict {
-  const { job, policy } = attempt;
-  return {
-    attempt,
-    failure: undefined,
-    job,
-    state: 'completed',
-    delay: 0,
-    group: job.group,
-    attempts: job.attempts + 1,
-    startedAt: toEpoch(attempt.startedAt),
-    finishedAt: toEpoch(endedAt),
-    result,
-    error: '',
-    trail: attempt.encodedTrail,
-    discard: attempt.feed.connection.discards && !policy.awaited && !policy.named && !job.parent,
-  };
+  const { job, policy, feed } = attempt;
+  const verdict = new Verdict(attempt);
+  verdict.state = 'completed';
+  verdict.attempts++;
+  verdict.startedAt = toEpoch(attempt.startedAt);
+  verdict.finishedAt = toEpoch(endedAt);
+  verdict.result = result;
+  verdict.error = '';
+  verdict.discard = feed.connection.discards && !policy.awaited && !policy.named && !job.parent;
+  return verdict;
 }
 
 export function failed(attempt: Attempt, endedAt: number, failure: Error, decision: Decision): Verdict {
-  const { job, policy, trail } = attempt;
+  const { policy, trail, feed } = attempt;
   trail.addAttempt(toEpoch(attempt.startedAt || endedAt), toEpoch(endedAt), failure);
   if (decision.kind === 'defer') trail.deferrals++;
-  const common = {
-    ...handedBack(attempt),
-    failure,
-    attempts: decision.kind === 'defer' ? job.attempts : job.attempts + 1,
-    error: encodeError(failure, MAX_STORED_ERROR),
-  };
-  if (decision.kind === 'give up') {
-    return { ...common, state: policy.awaited ? 'failed' : 'dead', finishedAt: toEpoch(endedAt) };
-  }
-  const delay = attempt.feed.connection.inline ? 0 : decision.delay;
-  return { ...common, state: delay > 0 ? 'retrying' : 'waiting', delay };
+  const verdict = new Verdict(attempt);
+  verdict.failure = failure;
+  verdict.error = encodeError(failure, MAX_STORED_ERROR);
+  if (decision.kind !== 'defer') verdict.attempts++;
+  if (decision.kind !== 'give up') return verdict.after(feed.connection.inline ? 0 : decision.delay);
+  verdict.state = policy.awaited ? 'failed' : 'dead';
+  verdict.finishedAt = toEpoch(endedAt);
+  return verdict;
 }
 
-/** The job has new data, and starts afresh instead of ending as `verdict` says. */
-export function rerun(verdict: Verdict): Verdict {
-  const { attempt } = verdict;
-  if (!verdict.failure) attempt.trail.addAttempt(verdict.startedAt, verdict.finishedAt, undefined);
+/** The job has new data, and starts afresh instead of ending as the verdict says. */
+export function rerun({ attempt, failure, startedAt, finishedAt }: Verdict): Verdict {
+  if (!failure) attempt.trail.addAttempt(startedAt, finishedAt, undefined);
   attempt.trail.deferrals = 0;
-  return { ...handedBack(attempt), attempts: 0, error: '' };
+  return Object.assign(new Verdict(attempt), { attempts: 0, error: '' });
 }

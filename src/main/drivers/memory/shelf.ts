@@ -4,11 +4,18 @@ import { JobIndex } from '../job-index.js';
 import type { StoredJob } from '../stored-job.js';
 import { Ordered } from './ordered.js';
 
-interface Entry {
+/** A class, so that V8 does not come to make them in its old space. */
+class Entry {
   job: StoredJob | undefined;
   readonly finishedAt: number;
   /** Measured once, since a buffer that is moved on later shrinks to nothing. */
   readonly bytes: number;
+
+  constructor(job: StoredJob) {
+    this.job = job;
+    this.finishedAt = job.finishedAt;
+    this.bytes = sizeOf(job.data) + sizeOf(job.result) + job.trail.length;
+  }
 }
 
 /** Final jobs of one kind, in the order in which they finished. */
@@ -22,11 +29,10 @@ export class Shelf {
   #bytes = 0;
 
   put(job: StoredJob): void {
-    const bytes = sizeOf(job.data) + sizeOf(job.result) + job.trail.length;
-    const entry = { job, finishedAt: job.finishedAt, bytes };
+    const entry = new Entry(job);
     this.#entries?.set(job, entry);
     this.#order.push(entry);
-    this.#bytes += bytes;
+    this.#bytes += entry.bytes;
   }
 
   remove(job: StoredJob): void {
