@@ -78,7 +78,7 @@ async function warnOfDropped(core: Core): Promise<void> {
   const [connection] = core.connections;
   if (!connection || connection.durable) return;
   const prefix = queueOf('');
-  for (const [queue, { waiting }] of await connection.driver.records.count()) {
+  for (const [queue, { waiting }] of await connection.driver.records.count({ brief: true })) {
     if (!queue.startsWith(prefix) || waiting === 0) continue;
     const name = JSON.stringify(queue.slice(prefix.length));
     core.events.log.warn(`The mill closed with ${waiting} left in buffer ${name} in memory, now dropped.`);

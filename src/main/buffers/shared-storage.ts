@@ -79,7 +79,9 @@ export class SharedStorage implements Storage, Backlog {
   }
 
   async size(): Promise<number> {
-    const counts = (await patiently(() => this.#connection.driver.records.count())).get(this.#queue);
+    const counts = (await patiently(() => this.#connection.driver.records.count({ brief: true }))).get(
+      this.#queue,
+    );
     return counts ? counts.waiting + counts.claimed : 0;
   }
 

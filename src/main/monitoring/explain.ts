@@ -139,6 +139,6 @@ async function countAhead(
     limit = Math.min(2 * limit, 2000);
   } while (cursor && now() < deadline);
   if (!cursor) return { ahead, exact: true };
-  const counts = (await patiently(() => connection.driver.records.count())).get(job.queue);
+  const counts = (await patiently(() => connection.driver.records.count({ brief: true }))).get(job.queue);
   return { ahead: ahead + Math.max((counts?.waiting ?? 0) + (counts?.claimed ?? 0) - read, 0), exact: false };
 }

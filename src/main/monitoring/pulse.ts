@@ -116,7 +116,7 @@ export class Pulse {
 
   async #visit(connection: Connection): Promise<void> {
     const flow = this.flowOf(connection);
-    flow.read(await connection.driver.records.count(), now());
+    flow.read(await connection.driver.records.count({ brief: true }), now());
     if (connection.durable) await announce(connection, this.#report(flow), connection.lease);
   }
 
