@@ -47,6 +47,13 @@ describe.runIf(findProgram('mongod', 'MongoDB crashes'))(
         await act(arranged).catch((error) => expect(error).toMatchObject({ transient: true }));
         const wasCut = (await failPoint('off')).count > before.count;
         await collection('intake').updateMany({}, { $set: { touchedAt: new Date(0) } });
+        for (const { _id, pending = {} } of await collection('tallies').find().toArray()) {
+          for (const stamp of Object.keys(pending))
+            await collection('tallies').updateOne(
+              { _id },
+              { $set: { [`pending.${stamp}.since`]: new Date(0) } },
+            );
+        }
         await survivor.poll();
         await check(wasCut);
         if (!wasCut) return expect(skip).toBeGreaterThan(1);
@@ -67,7 +74,11 @@ describe.runIf(findProgram('mongod', 'MongoDB crashes'))(
             'a waiting',
             'join blocked',
           ]);
-          expect((await survivor.records.count()).get('main')).toMatchObject({ waiting: 2, blocked: 1 });
+          expect((await survivor.records.count()).get('main')).toMatchObject({
+            waiting: 2,
+            blocked: 1,
+            added: 3,
+          });
         },
       });
     });
@@ -98,6 +109,47 @@ describe.runIf(findProgram('mongod', 'MongoDB crashes'))(
           const child = await stateOf('child');
           expect(['claimed', discard ? undefined : 'completed']).toContain(child);
           expect(await stateOf('join')).toBe(child === 'claimed' ? 'blocked' : 'waiting');
+        },
+      });
+    });
+
+    test('the running totals miss no job that ended, and count none twice', async () => {
+      const states = ['completed', 'failed', 'dead', 'cancelled'];
+      await atEveryWrite({
+        async arrange() {
+          await survivor.add(
+            states.map((state) => newJob(state)),
+            {},
+          );
+          return (await survivor.claim(request)).slice(0, 3).map((job) => settlement(job, job.id));
+        },
+        async act(outcomes) {
+          await victim.settle(outcomes, []);
+          await victim.records.cancel(['cancelled']);
+        },
+        async check() {
+          await survivor.poll();
+          const jobs = await survivor.records.get(states);
+          const [completed, failed, died, cancelled] = states.map(
+            (state) => jobs.filter((job) => job.state === state).length,
+          );
+          const counts = (await survivor.records.count()).get('main');
+          expect(counts).toMatchObject({ added: 4, completed, failed, died, cancelled });
+        },
+      });
+    });
+
+    test("a transaction's tally counts once, however its folding in ends", async () => {
+      const addedNow = async () => (await survivor.records.count()).get('main').added;
+      await atEveryWrite({
+        arrange: () =>
+          collection('tallies').insertOne({ _id: 'loose', queue: 'main', amounts: { added: 5 } }),
+        act: () => victim.poll().then(() => victim.poll()),
+        async check() {
+          expect(await addedNow()).toBe(5);
+          await survivor.poll();
+          expect(await addedNow()).toBe(5);
+          expect(await collection('tallies').distinct('_id')).toEqual(['main']);
         },
       });
     });

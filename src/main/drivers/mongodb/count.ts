@@ -2,22 +2,20 @@ import type { Counts } from '../driver.js';
 import { noCounts, type StoredState } from '../stored-job.js';
 import { LEASED } from './document.js';
 import { releaseParents } from './parents.js';
-import { MOST_RANGES, type Store, slices, UNJOURNALED } from './store.js';
-import { type Amounts, increase, type Tallied } from './tallies.js';
+import { MOST_RANGES, type Store, slices } from './store.js';
+import type { Tallied } from './tallies.js';
 
 /** Up to this many jobs are counted in the index, which no crash can make wrong. */
 const EXACT_UP_TO = 1000;
 
-const AUDIT_EVERY = 5 * 60_000;
-
-const ACTIVE: StoredState[] = ['retrying', 'waiting', ...LEASED];
-const STANDING = ['blocked', 'delayed', 'dead'] as const;
+export const ACTIVE: StoredState[] = ['retrying', 'waiting', ...LEASED];
+export const STANDING = ['blocked', 'delayed', 'dead'] as const;
 
 type Census = Partial<Record<StoredState, number>>;
 
 const sum = (census: Census): number => Object.values(census).reduce((total, each) => total + each, 0);
 
-async function census(store: Store, queue: string, states: readonly StoredState[], limit = 2 ** 50) {
+export async function census(store: Store, queue: string, states: readonly StoredState[], limit = 2 ** 50) {
   const rows = await store.jobs
     .aggregate<{ _id: StoredState; jobs: number }>(
       [
@@ -58,10 +56,10 @@ async function findOldestWaiting(store: Store, queue: string): Promise<number> {
   return times.length > 0 ? Math.min(...times) : 0;
 }
 
-async function countQueue(store: Store, queue: string, tallied: Counts): Promise<Counts> {
+async function countQueue(store: Store, queue: string, tallied: Counts, brief: boolean): Promise<Counts> {
   const [active, oldestWaiting, ...standing] = await Promise.all([
     countActive(store, queue, tallied),
-    findOldestWaiting(store, queue),
+    brief ? 0 : findOldestWaiting(store, queue),
     ...STANDING.map(async (state) => {
       const exact = sum(await census(store, queue, [state], EXACT_UP_TO));
       return { [state]: exact < EXACT_UP_TO ? exact : Math.max(exact, tallied[state]) };
@@ -70,52 +68,25 @@ async function countQueue(store: Store, queue: string, tallied: Counts): Promise
   return Object.assign(tallied, { retrying: 0, waiting: 0, oldestWaiting }, active, ...standing);
 }
 
-async function countOnce(store: Store): Promise<Map<string, Counts>> {
+async function countOnce(store: Store, brief: boolean): Promise<Map<string, Counts>> {
   const [names, tallies] = await Promise.all([store.jobs.distinct('queue'), store.tallies.find().toArray()]);
   const queues = new Map(names.map((queue) => [queue, noCounts()]));
-  for (const { queue, amounts } of tallies) {
+  const folded = new Set(tallies.flatMap((tally) => tally.folded ?? []));
+  for (const { _id, queue, amounts } of tallies) {
+    // A call that announced itself and then added nothing must not bring a queue into being.
+    if (folded.has(_id) || !Object.values(amounts).some(Boolean)) continue;
     const counts = queues.get(queue) ?? noCounts();
     for (const [field, amount] of Object.entries(amounts)) counts[field as Tallied] += amount;
     queues.set(queue, counts);
   }
-  await Promise.all([...queues].map(([queue, counts]) => countQueue(store, queue, counts)));
+  await Promise.all([...queues].map(([queue, counts]) => countQueue(store, queue, counts, brief)));
   return queues;
 }
 
-export async function count(store: Store): Promise<Map<string, Counts>> {
-  const queues = await countOnce(store);
+export async function count(store: Store, brief = false): Promise<Map<string, Counts>> {
+  const queues = await countOnce(store, brief);
   if ([...queues.values()].some((counts) => ACTIVE.some((state) => counts[state] > 0))) return queues;
   // The reads are no snapshot, so work that passed from one job to another meanwhile could look like none.
   await releaseParents(store);
-  return countOnce(store);
-}
-
-/** Folds in the tallies of transactions, and now and then recounts a queue to mend what a crash lost. */
-export async function audit(store: Store, now: number): Promise<void> {
-  const loose = await store.tallies.find({ revision: { $exists: false } }, { limit: 500 }).toArray();
-  await Promise.all(
-    loose.map(async ({ _id, queue, amounts }) => {
-      const { deletedCount } = await store.tallies.deleteOne({ _id }, UNJOURNALED);
-      if (deletedCount) await increase(store, queue, amounts);
-    }),
-  );
-
-  const overdue = { revision: { $exists: true }, auditedAt: { $not: { $gt: new Date(now - AUDIT_EVERY) } } };
-  const tally = await store.tallies.findOneAndUpdate(
-    overdue,
-    { $set: { auditedAt: new Date(now) } },
-    UNJOURNALED,
-  );
-  // A first visit only starts the clock.
-  if (!tally?.auditedAt) return;
-  const found = await census(store, tally.queue, [...ACTIVE, ...STANDING]);
-  if ((await store.tallies.countDocuments({ queue: tally.queue })) > 1) return;
-  const amounts: Amounts = { ...tally.amounts };
-  for (const state of ['retrying', ...STANDING] as const) amounts[state] = found[state] ?? 0;
-  amounts.waiting = (found.waiting ?? 0) + (found.claimed ?? 0) + (found.running ?? 0);
-  await store.tallies.updateOne(
-    { _id: tally._id, revision: tally.revision },
-    { $set: { amounts } },
-    UNJOURNALED,
-  );
+  return countOnce(store, brief);
 }

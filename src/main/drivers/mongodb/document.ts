@@ -39,6 +39,9 @@ export interface JobDocument {
   nextData?: string;
   /** The token under which it was last settled. */
   settledBy?: string;
+  /** The stamps of the calls that added it and that last made it final. See `Tally`. */
+  addedBy?: string;
+  endedBy?: string;
   /** Only while it is final: the bound that it counts towards, and the bytes that it counts for. */
   shelf?: Bound['of'];
   size?: number;

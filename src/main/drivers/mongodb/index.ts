@@ -96,7 +96,7 @@ export function mongodb(options: MongodbOptions): Driver {
     records: {
       get: (ids, options) => mongo.call((store) => get(store, ids, options?.brief)),
       list: (query) => mongo.call((store) => list(store, byPosition(query))),
-      count: () => mongo.call(count),
+      count: (options) => mongo.call((store) => count(store, options?.brief)),
       cancel: (ids) => mongo.call((store) => cancel(store, ids), ids.length),
       revive: (ids) => mongo.call((store) => revive(store, ids), ids.length),
       remove: (ids) => mongo.call((store) => remove(store, ids), ids.length),

@@ -166,7 +166,13 @@ async function insert(store: Store, entries: Entry[], session?: ClientSession): 
 async function insertFresh(store: Store, entries: Entry[], session?: ClientSession): Promise<Entry[]> {
   if (entries.length === 0) return [];
   const refused = new Set<number>();
-  const documents = entries.map(({ job }) => job);
+  const tally = new Tally();
+  const documents = entries.map(({ job }) => ({ ...job, addedBy: tally.stamp }));
+  if (!session) {
+    const positions = documents.map((job) => job.position);
+    const queues = documents.map((job) => job.queue);
+    await tally.announce(store, queues, [Math.min(...positions), Math.max(...positions)]);
+  }
   await store.jobs.insertMany(documents, { ordered: false, session }).catch((error: MongoBulkWriteError) => {
     const errors = [error.writeErrors ?? []].flat();
     const onlyDuplicates =
@@ -174,7 +180,6 @@ async function insertFresh(store: Store, entries: Entry[], session?: ClientSessi
     if (session || !onlyDuplicates) throw error;
     for (const { index } of errors) refused.add(index);
   });
-  const tally = new Tally();
   for (const [at, { queue, state }] of documents.entries()) {
     if (refused.has(at)) continue;
     tally.add(queue, state, 1);

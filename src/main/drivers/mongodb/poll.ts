@@ -1,6 +1,6 @@
 import type { Outlook } from '../driver.js';
+import { audit } from './audit.js';
 import { candidates } from './backlog.js';
-import { audit } from './count.js';
 import { REQUEUE } from './document.js';
 import { recoverIntake } from './intake.js';
 import { releaseParents } from './parents.js';

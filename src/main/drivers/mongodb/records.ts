@@ -19,7 +19,16 @@ async function oneByOne<T>(ids: readonly string[], change: (id: string) => Promi
 }
 
 export async function cancel(store: Store, ids: readonly string[]): Promise<StoredJob[]> {
-  const ending = { state: 'cancelled', finishedAt: new Date(await store.now()) } as const;
+  const tally = new Tally();
+  await tally.announce(
+    store,
+    await store.jobs.distinct('queue', { _id: { $in: ids }, state: { $in: UNFINISHED } }),
+  );
+  const ending = {
+    state: 'cancelled',
+    finishedAt: new Date(await store.now()),
+    endedBy: tally.stamp,
+  } as const;
   const size = { $sum: ['$data', '$result', '$trail'].map((text) => ({ $binarySize: text })) };
   const before = await oneByOne(ids, (_id) =>
     store.jobs.findOneAndUpdate({ _id, state: { $in: UNFINISHED } }, [
@@ -27,7 +36,6 @@ export async function cancel(store: Store, ids: readonly string[]): Promise<Stor
       { $unset: ['heldKey', 'wakeAt'] },
     ]),
   );
-  const tally = new Tally();
   for (const { queue, state } of before) tally.move(queue, state, 'cancelled');
   await tally.save(store);
   const parents = [...new Set(before.flatMap((job) => job.parent ?? []))];

@@ -28,10 +28,16 @@ export async function settle(store: Store, settlements: readonly Settlement[], p
   const refusals: Refusal[] = [];
   let held = await stillHeld(store, settlements, refusals, false);
   if (held.length === 0) return refusals;
-  const { matchedCount, deletedCount } = await store.jobs.bulkWrite(writes(held, now), { ordered: false });
+  const tally = new Tally();
+  await tally.announce(
+    store,
+    held.flatMap(({ job, state, discard }) => (isFinal(state) && !discard ? job.queue : [])),
+  );
+  const { matchedCount, deletedCount } = await store.jobs.bulkWrite(writes(held, now, tally.stamp), {
+    ordered: false,
+  });
   if (matchedCount + deletedCount < held.length) held = await stillHeld(store, held, refusals, true);
 
-  const tally = new Tally();
   for (const { job, state, discard } of held) {
     tally.move(job.queue, 'claimed', state);
     if (state === 'dead' && discard) tally.add(job.queue, 'dead', -1);
@@ -65,7 +71,7 @@ function markOf(settlement: Settlement): string | undefined {
   return job.parent || (discard ? job.id : undefined);
 }
 
-function writes(settlements: Settlement[], now: number): Write[] {
+function writes(settlements: Settlement[], now: number, stamp: string): Write[] {
   const deletions = new Map<string, string[]>();
   const list: Write[] = [];
   for (const settlement of settlements) {
@@ -75,7 +81,7 @@ function writes(settlements: Settlement[], now: number): Write[] {
       continue;
     }
     const filter = { _id: id, token, ...(yieldsToRerun(settlement) && NO_NEXT_DATA) };
-    list.push({ updateOne: { filter, update: update(settlement, now) } });
+    list.push({ updateOne: { filter, update: update(settlement, now, stamp) } });
   }
   for (const [token, ids] of deletions) {
     list.push({ deleteMany: { filter: { _id: { $in: ids }, token, ...NO_NEXT_DATA }, hint: '_id_' } });
@@ -83,7 +89,7 @@ function writes(settlements: Settlement[], now: number): Write[] {
   return list;
 }
 
-function update(settlement: Settlement, now: number) {
+function update(settlement: Settlement, now: number, stamp: string) {
   const { job, state, trail } = settlement;
   const result = asText(settlement.result);
   const fields = {
@@ -110,6 +116,7 @@ function update(settlement: Settlement, now: number) {
   return {
     $set: {
       ...fields,
+      endedBy: stamp,
       mayRelease: markOf(settlement),
       ...(settlement.discard ? { discard: true as const } : { shelf: shelfOf(state), size }),
     },

@@ -8,28 +8,60 @@ export type Tallied = Exclude<StoredState, 'claimed' | 'running'> | 'added' | 'd
 
 export type Amounts = Partial<Record<Tallied, number>>;
 
-/** One for each queue, with its name as id. A transaction adds one of its own, which is later folded in. */
+/** The first and the last position of the jobs that a call adds. */
+type Span = [first: number, last: number];
+
+/** One for each queue, with its name as id. A transaction adds a *loose* one, which is later folded in. */
 export interface TallyDocument {
   _id: string;
   queue: string;
   amounts: Amounts;
+  /** A loose one has none. */
   revision?: number;
   auditedAt?: Date;
+  /** By stamp: the calls that may have changed jobs, and have not saved their amounts. */
+  pending?: Record<string, { since: Date; adds?: Span }>;
+  /** The loose ones that `amounts` includes, though they may still exist. */
+  folded?: string[];
 }
 
-const talliedAs = (state: StoredState): Tallied =>
-  state === 'claimed' || state === 'running' ? 'waiting' : state;
-
 /**
- * The changes that one call makes to the counts. They are saved after the jobs, so a crash can lose them:
- * `count` trusts them only for large numbers, and `audit` mends them.
+ * The changes that one call makes to the counts. They are saved after the jobs, so a crash can lose them.
+ * A call that raises a running total therefore announces itself first, and stamps the jobs that it changes.
+ * From these, audit.ts makes up for what was not saved.
  */
 export class Tally {
   readonly #queues = new Map<string, Amounts>();
+  readonly #announced: Set<string>;
+
+  /** The arguments are for taking over from a call that is gone. */
+  constructor(
+    readonly stamp = randomUUID().slice(-12),
+    announced: string[] = [],
+  ) {
+    this.#announced = new Set(announced);
+  }
+
+  /** The journaled write to the jobs carries this to disk. */
+  async announce(store: Store, queues: readonly string[], adds?: Span): Promise<void> {
+    const entry = `pending.${this.stamp}`;
+    for (const queue of new Set(queues)) {
+      this.#announced.add(queue);
+      await store.tallies.updateOne(
+        { _id: queue },
+        {
+          $currentDate: { [`${entry}.since`]: true },
+          $set: { queue, [`${entry}.adds`]: adds },
+          $setOnInsert: { amounts: {}, revision: 0 },
+        },
+        { upsert: true, ...UNJOURNALED },
+      );
+    }
+  }
 
   add(queue: string, what: StoredState | Tallied, amount: number): void {
     const amounts = this.#queues.get(queue) ?? {};
-    const field = what === 'added' || what === 'died' ? what : talliedAs(what);
+    const field = what === 'claimed' || what === 'running' ? 'waiting' : what;
     amounts[field] = (amounts[field] ?? 0) + amount;
     this.#queues.set(queue, amounts);
   }
@@ -41,21 +73,33 @@ export class Tally {
   }
 
   async save(store: Store, session?: ClientSession): Promise<void> {
-    for (const [queue, amounts] of this.#queues) {
-      // Transactions that wrote to one document would abort each other.
-      if (session) await store.tallies.insertOne({ _id: randomUUID(), queue, amounts }, { session });
-      else await increase(store, queue, amounts);
+    const entry = `pending.${this.stamp}`;
+    for (const queue of new Set([...this.#queues.keys(), ...this.#announced])) {
+      const amounts = this.#queues.get(queue) ?? {};
+      const $inc = incrementsOf([amounts]);
+      if (session) {
+        // Transactions that wrote to one document would abort each other.
+        await store.tallies.insertOne({ _id: randomUUID(), queue, amounts }, { session });
+      } else if (this.#announced.has(queue)) {
+        // Of the call and those who take over from it, only one finds the entry.
+        const filter = { _id: queue, [entry]: { $exists: true } };
+        await store.tallies.updateOne(filter, { $inc, $unset: { [entry]: true } }, UNJOURNALED);
+      } else if (Object.values(amounts).some(Boolean)) {
+        await store.tallies.updateOne(
+          { _id: queue },
+          { $inc, $set: { queue } },
+          { upsert: true, ...UNJOURNALED },
+        );
+      }
     }
   }
 }
 
-export async function increase(store: Store, queue: string, amounts: Amounts): Promise<void> {
-  const changes = Object.entries(amounts).filter(([, amount]) => amount !== 0);
-  if (changes.length === 0) return;
-  const $inc = Object.fromEntries(changes.map(([field, amount]) => [`amounts.${field}`, amount]));
-  await store.tallies.updateOne(
-    { _id: queue },
-    { $inc: { ...$inc, revision: 1 }, $setOnInsert: { queue } },
-    { upsert: true, ...UNJOURNALED },
-  );
+/** The `$inc` that adds all of these to a queue's tally. */
+export function incrementsOf(all: readonly Amounts[]): Record<string, number> {
+  const increments: Record<string, number> = { revision: 1 };
+  for (const [field, amount] of all.flatMap((amounts) => Object.entries(amounts))) {
+    increments[`amounts.${field}`] = (increments[`amounts.${field}`] ?? 0) + amount;
+  }
+  return increments;
 }
