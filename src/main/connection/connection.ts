@@ -170,7 +170,7 @@ export class Connection {
     else if (hint.kind === 'due') this.#poller.pollIn(hint.in);
     else if (hint.kind === 'poll') this.#poller.pollIn(0);
     else if (hint.kind === 'finished' || hint.kind === 'cancelled') {
-      this.results.suspect(hint.ids);
+      this.results.recheck(hint.ids);
       if (hint.kind === 'cancelled') this.leases.doubt(hint.ids);
     }
   }

@@ -28,8 +28,8 @@ export const cancellationOf = (job: StoredJob, cause?: unknown): Error =>
 /** Brings outcomes to those who wait for them: directly from this process, by one shared poll from others. */
 export class Results {
   readonly #waiters = new JobIndex<Waiter>();
-  readonly #suspected = new Set<string>();
-  readonly #lookups = new Serial(() => this.#lookUp(this.#takeSuspected()));
+  readonly #toCheck = new Set<string>();
+  readonly #lookups = new Serial(() => this.#lookUp(this.#takeToCheck()));
   readonly #sweeps = new Serial(() => this.#sweep());
   readonly #alarm = new Alarm(() => void this.#sweeps.request());
   #interval = SOONEST;
@@ -48,7 +48,7 @@ export class Results {
     if (this.#closedWith && this.connection.durable) return void waiter.finish(this.#closedWith, '');
     waiter.earlier = this.#waiters.get(waiter);
     this.#waiters.set(waiter, waiter);
-    if (mayBeOver) this.suspect([waiter.id]);
+    if (mayBeOver) this.recheck([waiter.id]);
     if (!this.connection.durable) return;
     if (!waiter.earlier) this.keepAlive.hold();
     this.#interval = SOONEST;
@@ -84,10 +84,10 @@ export class Results {
   }
 
   /** These jobs, or without ids any, may have finished elsewhere. */
-  suspect(ids: readonly string[] | undefined): void {
+  recheck(ids: readonly string[] | undefined): void {
     if (!ids) this.#alarm.ringBy(now());
-    for (const id of ids ?? []) if (this.#waiters.get(id)) this.#suspected.add(id);
-    if (this.#suspected.size > 0) void this.#lookups.request();
+    for (const id of ids ?? []) if (this.#waiters.get(id)) this.#toCheck.add(id);
+    if (this.#toCheck.size > 0) void this.#lookups.request();
   }
 
   /** Looks once more, and gives `error` to all who still wait. */
@@ -98,9 +98,9 @@ export class Results {
     for (const waiter of [...this.#waiters.values()]) this.deliver(waiter, error, '');
   }
 
-  #takeSuspected(): string[] {
-    const ids = [...this.#suspected];
-    this.#suspected.clear();
+  #takeToCheck(): string[] {
+    const ids = [...this.#toCheck];
+    this.#toCheck.clear();
     return ids;
   }
 
@@ -130,12 +130,12 @@ export class Results {
   #consider(id: string, job: StoredJob | undefined): void {
     // The call that is cancelling it delivers an error of its own, which says why.
     if (job?.state === 'cancelled' && this.connection.cancellations.covers(job)) {
-      setTimeout(() => this.suspect([id]), SOONEST);
+      setTimeout(() => this.recheck([id]), SOONEST);
       return;
     }
     // An outcome from this process is on its way, with the very error that was thrown.
     if (this.connection.held.get(id)?.phase === 'over' && this.connection.settler.busy) {
-      void this.connection.settler.flushed().then(() => this.suspect([id]));
+      void this.connection.settler.flushed().then(() => this.recheck([id]));
     } else if (job && isFinal(job.state)) {
       const error = job.state === 'cancelled' ? cancellationOf(job) : job.error && decodeError(job.error);
       this.deliver(job, error || undefined, job.result);
