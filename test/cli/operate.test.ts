@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { clientOf } from '../http/client.js';
 import { mainJob, openMill } from '../support/mill.js';
 import { project, usualFiles } from './project.js';
@@ -160,4 +160,23 @@ test('lists and bulk actions reach every connection, unless one is named', async
   expect((await run('jobs', '--limit', '4')).stderr).toBe('');
   expect(await ids('dead', 'list', '-c', 'other')).toBe('42');
   expect(await json('dead', 'retry', '--all')).toEqual([{ retried: 4 }]);
+});
+
+test('large jobs are listed, searched and removed without all being in memory', async () => {
+  const { path, run, start } = project();
+  const jobs = mainJob('fail', () => Promise.reject(new Error('No')), { attempts: 1 });
+  const mill = await openMill({ connection: `sqlite:${path('jobs.db')}`, jobs });
+  await mill.addMany('fail', Array(200).fill('x'.repeat(2 ** 19)));
+  await mill.idle();
+  await mill.close();
+  vi.stubEnv('NODE_OPTIONS', '--max-old-space-size=96');
+  onTestFinished(() => void vi.unstubAllEnvs());
+
+  const server = start('serve', '--port=0', '--json');
+  const call = clientOf((await server.next(Boolean)).url);
+  for (const route of ['jobs?limit=1000', 'jobs?search=xxx', 'dead-letters?limit=1000'])
+    expect((await call(`GET /api/${route}`)).body.jobs[0]).toMatchObject({ clipped: true });
+  await server.stop();
+  expect((await run('jobs', '--all')).stdout.match(/ dead /g)).toHaveLength(200);
+  expect((await run('dead', 'remove', '--all')).stdout).toBe('Removed 200 dead letters.\n');
 });

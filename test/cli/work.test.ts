@@ -117,3 +117,11 @@ test.each([
   expect(await run('work', ...args)).toMatchObject({ code, stderr: expect.stringContaining(message) });
   expect(existsSync(path('jobs.db'))).toBe(false);
 });
+
+test("a config's logger that is shaped like Winston's gets the message first", async () => {
+  const write = '(message) => console.log(JSON.stringify({ message }))';
+  const levels = ['debug', 'info', 'warn', 'error'].map((level) => `${level}: ${write}`);
+  const worker = project(usualFiles(`logger: { transports: [], child() {}, ${levels} }`)).start('work');
+  expect((await worker.next(Boolean)).message).toContain('Working all queues');
+  await worker.stop();
+});

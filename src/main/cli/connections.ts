@@ -1,30 +1,29 @@
-import type { JobPage, JobRecord } from '../../shared/record.js';
+import type { Connection } from '../connection/connection.js';
 import type { Feature } from '../drivers/driver.js';
 import { has } from '../drivers/features.js';
+import type { StoredJob } from '../drivers/stored-job.js';
 import { coreOf } from '../mill/core-of.js';
 import type { Mill } from '../mill/mill.js';
+import { type Among, scan } from '../mill/scan.js';
 
-/** The names of the connections that have a feature. If none has, the default one is left to say so. */
-export function connectionsWith(mill: Mill, feature: Feature): (string | undefined)[] {
-  const able = coreOf(mill).connections.filter(({ driver }) => has(driver.traits, feature));
-  return able.length > 0 ? able.map(({ name }) => name) : [undefined];
+/** The connections that have a feature. If none has, the default one is left to say so. */
+export function connectionsWith(mill: Mill, feature: Feature): Connection[] {
+  const core = coreOf(mill);
+  const able = core.connections.filter(({ driver }) => has(driver.traits, feature));
+  return able.length > 0 ? able : [core.connection()];
 }
 
-type ReadPage = (cursor: string | undefined) => Promise<JobPage>;
-
-async function* jobsOf(read: ReadPage): AsyncGenerator<JobRecord, undefined> {
-  let cursor: string | undefined;
-  do {
-    const page = await read(cursor);
-    yield* page.jobs;
-    cursor = page.cursor;
-  } while (cursor);
-}
-
-/** Merges lists that are each newest first, holding one page of each. */
-export async function* newestFirst(lists: ReadPage[]): AsyncGenerator<JobRecord> {
+/** Up to `most` jobs from each connection, merged newest first. It holds one page of each. */
+export async function* newestFirst(
+  connections: Connection[],
+  among: Among,
+  most: number,
+): AsyncGenerator<StoredJob> {
+  async function* jobsOn(connection: Connection): AsyncGenerator<StoredJob, undefined> {
+    for await (const page of scan(connection, among, { most })) yield* page.jobs;
+  }
   const heads = await Promise.all(
-    lists.map(jobsOf).map(async (rest) => ({ rest, job: (await rest.next()).value })),
+    connections.map(jobsOn).map(async (rest) => ({ rest, job: (await rest.next()).value })),
   );
   for (;;) {
     const head = heads.reduce((a, b) => ((b.job?.addedAt ?? -1) > (a.job?.addedAt ?? -1) ? b : a));

@@ -67,7 +67,8 @@ export class JsonWriter {
     this.#room -= text.length;
     if (text.length <= room) return text;
     this.clipped = true;
-    return text.slice(0, room).toWellFormed() + MORE;
+    // A slice alone would keep the whole text alive. The copy also mends a surrogate pair that was cut.
+    return Buffer.from(text.slice(0, room)).toString() + MORE;
   }
 
   #isFull(): boolean {

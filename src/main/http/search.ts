@@ -1,13 +1,13 @@
 import type { Payload } from '../../shared/codec/payload.js';
-import type { JobPage } from '../../shared/record.js';
 import { storedStatesOf, toRecord } from '../dispatch/record.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { ListFilter } from '../mill/listing.js';
 import { locate } from '../mill/records.js';
 import { REDACTED } from './json.js';
+import { summaries } from './pages.js';
 import type { Presenter } from './presenter.js';
 import type { Context } from './route.js';
-import { findPage } from './scan.js';
+import type { WirePage } from './wire.js';
 
 /** Whether a job has some text, in any letter case, in its id, name, key, data, result or error. */
 function holding(text: string, presenter: Presenter): (job: StoredJob) => boolean {
@@ -27,21 +27,19 @@ function holding(text: string, presenter: Presenter): (job: StoredJob) => boolea
   };
 }
 
-export async function searchPage(
+/** A page of the jobs that a filter selects, and that hold its `search` if it has one. */
+export async function jobsPage(
   { core, presenter }: Context,
-  text: string,
-  filter: ListFilter,
-): Promise<JobPage> {
-  const { state, connection, ...query } = filter;
+  filter: ListFilter & { search?: string },
+): Promise<WirePage> {
+  const { state, connection, search, ...query } = filter;
   const among = { ...query, states: state && storedStatesOf(state) };
-  const { jobs, cursor } = await findPage(core.connection(connection), among, holding(text, presenter));
-  const records = jobs.map((job) => toRecord(job));
-  if (!cursor || filter.cursor || jobs.length > 0 || text.includes('\0')) return { jobs: records, cursor };
+  const matches = search ? holding(search, presenter) : undefined;
+  const page = await summaries(presenter, core.connection(connection), among, matches);
+  if (!search || !page.cursor || filter.cursor || page.jobs.length > 0 || search.includes('\0')) return page;
   // Nothing recent matches, but the text may be the id of a job too old for the search to have reached.
-  const found = await locate(core, text);
-  const named = found && toRecord(found.job);
+  const found = await locate(core, search);
+  const named = found && presenter.summary(toRecord(found.job));
   const fits = (key: 'state' | 'queue' | 'name') => !filter[key] || filter[key] === named?.[key];
-  return named && fits('state') && fits('queue') && fits('name')
-    ? { jobs: [named], cursor: undefined }
-    : { jobs: [], cursor };
+  return named && fits('state') && fits('queue') && fits('name') ? { jobs: [named] } : page;
 }

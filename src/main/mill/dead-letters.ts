@@ -7,8 +7,9 @@ import { patiently } from '../connection/persist.js';
 import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core, Part } from './core.js';
-import { type ListFilter, listPage, paging, readPage, selection } from './listing.js';
+import { type ListFilter, listPage, paging, selection } from './listing.js';
 import { anId, inSearchOrder, removeRecords } from './records.js';
+import { scan } from './scan.js';
 
 /** Which dead letters. `{}` is all of them. */
 export type DeadLetterFilter = Pick<ListFilter, 'queue' | 'name' | 'connection'>;
@@ -35,12 +36,8 @@ export function deadLettersPart(core: Core): Part<{ readonly deadLetters: DeadLe
     const { connection: name, ...filter } = aFilter(which, FILTER);
     const connection = core.connection(name);
     let count = 0;
-    let cursor: string | undefined;
-    do {
-      const page = await readPage(connection, { ...filter, states: ['dead'], limit: 1000, cursor });
-      if (page.jobs.length > 0) count += await act(page.jobs, connection);
-      cursor = page.cursor;
-    } while (cursor);
+    for await (const { jobs } of scan(connection, { ...filter, states: ['dead'] }))
+      if (jobs.length > 0) count += await act(jobs, connection);
     return count;
   }
 

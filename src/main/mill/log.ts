@@ -9,7 +9,7 @@ import type { StoredJob } from '../drivers/stored-job.js';
 // biome-ignore lint/suspicious/noExplicitAny: loggers declare their arguments in many ways
 export type Logger = Record<LogLevel, (...args: any[]) => unknown>;
 
-const LEVELS: LogLevel[] = ['debug', 'info', 'warn', 'error'];
+export const LEVELS: LogLevel[] = ['debug', 'info', 'warn', 'error'];
 
 export const aLogger = check(
   'console, a pino logger, or an object with debug, info, warn and error',
@@ -23,7 +23,7 @@ const inert = (text: string): string =>
   );
 
 /** Pino and Bunyan do. Winston, known by its `transports`, has a `child` too but takes the message first. */
-const takesFieldsFirst = (logger: Logger): boolean => 'child' in logger && !('transports' in logger);
+export const takesFieldsFirst = (logger: Logger): boolean => 'child' in logger && !('transports' in logger);
 
 /** Writes to the user's logger. Without one, the mill's own warnings and errors go to the console. */
 export class Log {

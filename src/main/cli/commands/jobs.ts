@@ -1,9 +1,10 @@
-import type { JobPage, JobRecord, JobState } from '../../../shared/record.js';
+import type { JobState } from '../../../shared/record.js';
+import { storedStatesOf, toRecord } from '../../dispatch/record.js';
 import type { Feature } from '../../drivers/driver.js';
-import { JsonWriter } from '../../http/json.js';
+import type { StoredState } from '../../drivers/stored-job.js';
 import { Presenter } from '../../http/presenter.js';
-import type { ListFilter } from '../../mill/listing.js';
-import type { Mill } from '../../mill/mill.js';
+import type { JobSummary } from '../../http/wire.js';
+import { aListFilter } from '../../mill/listing.js';
 import { connectionsWith, newestFirst } from '../connections.js';
 import type { StoreFlags } from '../flags.js';
 import { jsonLine } from '../inert.js';
@@ -21,14 +22,14 @@ interface ListFlags extends StoreFlags {
 }
 
 interface Listing {
-  columns: Column<JobRecord>[];
+  columns: Column<JobSummary>[];
   noun: string;
   needs: Feature;
-  read(mill: Mill, filter: ListFilter): Promise<JobPage>;
+  states: StoredState[] | undefined;
 }
 
-const PAGE = 1000;
-const PREVIEW = 100;
+const [ROWS_AT_ONCE, TEXT_AT_ONCE] = [1000, 2 ** 16];
+const PREVIEW = 150;
 
 export const STATE_STYLES: Record<JobState, Style | undefined> = {
   waiting: undefined,
@@ -40,18 +41,16 @@ export const STATE_STYLES: Record<JobState, Style | undefined> = {
 };
 
 /** The error if there is one, and otherwise the beginning of the data. */
-function detailOf({ error, data }: JobRecord): string {
-  if (error) return headline(error).slice(0, 2 * PREVIEW);
-  return data === undefined ? '' : JSON.stringify(new JsonWriter().value(data, PREVIEW));
-}
+const detailOf = ({ error, data }: JobSummary): string =>
+  error ? headline(error) : (JSON.stringify(data) ?? '');
 
-const id: Column<JobRecord> = { title: 'id', text: (job) => job.id };
-const whose: Column<JobRecord>[] = [
+const id: Column<JobSummary> = { title: 'id', text: (job) => job.id };
+const whose: Column<JobSummary>[] = [
   { title: 'job', text: (job) => job.name, elastic: true },
   { title: 'queue', text: (job) => job.queue, elastic: true },
 ];
 
-const JOB_COLUMNS: Column<JobRecord>[] = [
+const JOB_COLUMNS: Column<JobSummary>[] = [
   id,
   ...whose,
   { title: 'state', text: (job) => job.state, style: (job) => STATE_STYLES[job.state] },
@@ -59,40 +58,39 @@ const JOB_COLUMNS: Column<JobRecord>[] = [
   { title: 'detail', text: detailOf, style: (job) => (job.error ? 'red' : 'dim'), elastic: true },
 ];
 
-const DEAD_COLUMNS: Column<JobRecord>[] = [
+const DEAD_COLUMNS: Column<JobSummary>[] = [
   id,
   ...whose,
   { title: 'died', text: (job) => relative(job.finishedAt ?? job.addedAt) },
   { title: 'error', text: detailOf, style: () => 'red', elastic: true },
 ];
 
-/** Prints a page at a time, so that memory stays flat however many are listed. */
-function list(flags: ListFlags, { columns, noun, needs, read }: Listing): Promise<void> {
-  const { queue, name, state } = flags;
+/** Prints a little at a time, so that memory stays flat however many are listed. */
+function list(flags: ListFlags, { columns, noun, needs, states }: Listing): Promise<void> {
+  const among = { ...aListFilter({ queue: flags.queue, name: flags.name }, 'The flags'), states };
   const wanted = flags.all ? Infinity : flags.limit;
-  // One more than is wanted tells whether there are more.
-  const limit = Math.min(PAGE, wanted + 1);
   const presenter = new Presenter();
-  const page: JobRecord[] = [];
+  const rows: JobSummary[] = [];
+  let json = '';
   let shown = 0;
 
   async function flush(): Promise<void> {
-    const jobs = page.splice(0);
-    if (flags.json) await print(jobs.map((job) => jsonLine(presenter.job(job, true))));
-    else if (jobs.length > 0) await print(table(columns, jobs).slice(shown > 0 ? 1 : 0));
-    shown += jobs.length;
+    if (json) await print(json.slice(1));
+    if (rows.length > 0) await print(table(columns, rows).slice(shown > rows.length ? 1 : 0));
+    [json, rows.length] = ['', 0];
   }
 
   return withStore(flags, async (mill) => {
-    const lists = connectionsWith(mill, needs).map(
-      (connection) => (cursor?: string) => read(mill, { queue, name, state, connection, cursor, limit }),
-    );
-    for await (const job of newestFirst(lists)) {
-      if (shown + page.length === wanted) {
+    // One more than is wanted tells whether there are more.
+    for await (const job of newestFirst(connectionsWith(mill, needs), among, wanted + 1)) {
+      if (shown === wanted) {
         await flush();
         return remark(`These are the newest ${shown}. For more, pass --limit or --all.`);
       }
-      if (page.push(job) === PAGE) await flush();
+      shown++;
+      if (flags.json) json += `\n${jsonLine(presenter.job(toRecord(job), true))}`;
+      else rows.push(presenter.summary(toRecord(job), PREVIEW));
+      if (rows.length === ROWS_AT_ONCE || json.length > TEXT_AT_ONCE) await flush();
     }
     await flush();
     if (shown === 0 && !flags.json) remark(`No ${noun}.`);
@@ -104,13 +102,8 @@ export const jobs = (flags: ListFlags): Promise<void> =>
     columns: JOB_COLUMNS,
     noun: 'jobs',
     needs: 'records',
-    read: (mill, filter) => mill.list(filter),
+    states: flags.state && storedStatesOf(flags.state),
   });
 
 export const deadLetters = (flags: ListFlags): Promise<void> =>
-  list(flags, {
-    columns: DEAD_COLUMNS,
-    noun: 'dead letters',
-    needs: 'deadLetters',
-    read: (mill, { state: _, ...filter }) => mill.deadLetters.list(filter),
-  });
+  list(flags, { columns: DEAD_COLUMNS, noun: 'dead letters', needs: 'deadLetters', states: ['dead'] });

@@ -48,7 +48,7 @@ const onDeadLetters =
       const act = mill.deadLetters[action];
       const verb = done.toLowerCase();
       let count = await forEach(mill, ids, verb, act);
-      for (const connection of filtered ? connectionsWith(mill, 'deadLetters') : [])
+      for (const { name: connection } of filtered ? connectionsWith(mill, 'deadLetters') : [])
         count += await act({ queue, name, connection });
       await report(flags, { [verb]: count }, `${done} ${counted(count, 'dead letter')}.`);
     });

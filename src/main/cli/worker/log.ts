@@ -4,7 +4,7 @@ import { stripVTControlCharacters } from 'node:util';
 import { toError } from '../../../shared/failure.js';
 import type { LogLevel } from '../../../shared/record.js';
 import { JsonWriter } from '../../http/json.js';
-import type { Logger } from '../../mill/log.js';
+import { LEVELS, type Logger, takesFieldsFirst } from '../../mill/log.js';
 import { inert, inertLines, jsonLine } from '../inert.js';
 import { paint, type Style } from '../output.js';
 import { clockTime, headline } from '../words.js';
@@ -24,7 +24,6 @@ export interface Fields {
   [more: string]: unknown;
 }
 
-const LEVELS: LogLevel[] = ['debug', 'info', 'warn', 'error'];
 const STYLES: Record<LogLevel, Style> = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' };
 
 /** Characters for each part of an error. The whole of it is in the job's record. */
@@ -91,7 +90,7 @@ export class WorkerLog {
     if (this.#file !== undefined) this.#forFile += json;
     const logger = this.#forwardTo;
     if (!logger) this.#forStdout += this.#readable ? asText(level, message, fields) : json;
-    else if ('child' in logger) logger[level](fields, message);
+    else if (takesFieldsFirst(logger)) logger[level](fields, message);
     else logger[level](asText(level, message, fields).trimEnd());
     // A write for each job would cost more than a short job does.
     this.#flushing ??= setImmediate(() => this.flush());

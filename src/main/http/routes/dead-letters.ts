@@ -1,10 +1,11 @@
-import { toRecord } from '../../dispatch/record.js';
+import type { StoredJob } from '../../drivers/stored-job.js';
+import { scan } from '../../mill/scan.js';
 import type { DeadSelection } from '../api.js';
 import { DeadGroups } from '../dead-groups.js';
 import * as field from '../fields.js';
+import { SEARCHING, summaries } from '../pages.js';
 import { notFound, Refusal } from '../refusal.js';
 import { type Context, OK, type Routes } from '../route.js';
-import { findPage, scan } from '../scan.js';
 import * as schema from '../schemas.js';
 
 const states = ['dead'] as const;
@@ -26,7 +27,7 @@ export function deadLetterRoutes({ mill, core, presenter }: Context) {
 
     const groups = new DeadGroups(presenter);
     let count = 0;
-    for await (const { jobs } of scan(core.connection(connection), { queue, name, states }, Infinity))
+    for await (const { jobs } of scan(core.connection(connection), { queue, name, states }))
       count += await mill.deadLetters[action](
         jobs.filter((job) => groups.idOf(job) === group).map((job) => job.id),
       );
@@ -38,16 +39,10 @@ export function deadLetterRoutes({ mill, core, presenter }: Context) {
       description: 'List dead letters, newest first.',
       query: { ...field.selection, ...field.paging, group: field.name },
       response: schema.page,
-      async handle({ query: { group, ...filter } }) {
-        if (!group) return presenter.page(await mill.deadLetters.list(filter));
-        const { connection, ...query } = filter;
+      handle({ query: { group, connection, ...query } }) {
         const groups = new DeadGroups(presenter);
-        const { jobs, cursor } = await findPage(
-          core.connection(connection),
-          { ...query, states },
-          (job) => groups.idOf(job) === group,
-        );
-        return presenter.page({ jobs: jobs.map((job) => toRecord(job)), cursor });
+        const matches = group ? (job: StoredJob) => groups.idOf(job) === group : undefined;
+        return summaries(presenter, core.connection(connection), { ...query, states }, matches);
       },
     },
     'GET /api/dead-letters/groups': {
@@ -57,7 +52,7 @@ export function deadLetterRoutes({ mill, core, presenter }: Context) {
       async handle({ query: { connection, ...query } }) {
         const groups = new DeadGroups(presenter);
         let cursor: string | undefined;
-        for await (const page of scan(core.connection(connection), { ...query, states })) {
+        for await (const page of scan(core.connection(connection), { ...query, states }, SEARCHING)) {
           for (const job of page.jobs) groups.add(job);
           cursor = page.cursor;
         }

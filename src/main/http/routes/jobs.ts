@@ -4,7 +4,7 @@ import { notFound, Refusal } from '../refusal.js';
 import { json } from '../reply.js';
 import { type Context, OK, type Routes } from '../route.js';
 import * as schema from '../schemas.js';
-import { searchPage } from '../search.js';
+import { jobsPage } from '../search.js';
 
 const [USUAL_WAIT, LONGEST_WAIT] = [30_000, 300_000];
 
@@ -35,8 +35,7 @@ export function jobRoutes(context: Context) {
         'List jobs, newest first. `search` finds text in ids, names, keys, data, results and errors.',
       query: { ...field.selection, ...field.paging, state: field.state, search: field.text },
       response: schema.page,
-      handle: async ({ query: { search, ...filter } }) =>
-        presenter.page(await (search ? searchPage(context, search, filter) : mill.list(filter))),
+      handle: ({ query }) => jobsPage(context, query),
     },
     'POST /api/jobs': {
       description: 'Add a job.',
