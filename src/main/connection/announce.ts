@@ -1,6 +1,6 @@
 import { toError } from '../../shared/failure.js';
 import { JobContext } from '../../shared/job/context.js';
-import { MainLink } from '../dispatch/main-lane.js';
+import { MainLink } from '../dispatch/main-link.js';
 import { dataOf, toRecord } from '../dispatch/record.js';
 import type { Verdict } from '../dispatch/verdict.js';
 import type { Core } from '../mill/core.js';

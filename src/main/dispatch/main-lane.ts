@@ -2,90 +2,14 @@ import { now } from '../../shared/clock.js';
 import { detach } from '../../shared/codec/encode.js';
 import type { Payload } from '../../shared/codec/payload.js';
 import { toError } from '../../shared/failure.js';
-import { Link } from '../../shared/job/link.js';
 import { Runner } from '../../shared/job/runner.js';
-import { stopError } from '../../shared/lane/protocol.js';
-import type { LogLevel } from '../../shared/record.js';
 import type { JobCalls } from '../mill/job-calls.js';
 import type { Attempt } from './attempt.js';
-import type { Lane, LaneListener } from './lane.js';
+import type { LaneListener } from './lane.js';
+import { MainLink } from './main-link.js';
 
 /** How many jobs run at once on the main thread, over all queues that set no `concurrency` of their own. */
 const SHARED_PLACES = 100;
-
-/** A stopped job whose promise has been collected can never return, so its place is free after all. */
-const NEVER_SETTLING = new FinalizationRegistry<() => void>((forget) => forget());
-
-type Reporter = Pick<LaneListener, 'progressed' | 'logged'>;
-
-/** Links a job on the main thread to its attempt. Each is a lane of one job. */
-export class MainLink extends Link implements Lane {
-  readonly attempt: number;
-  /** What the job returned, while that is pending, and how to end the attempt without it. */
-  pending: { result: Promise<unknown>; forget(): void } | undefined;
-  #stopReason: Error | undefined;
-
-  constructor(
-    private readonly of: Attempt,
-    private readonly calls: JobCalls,
-    private readonly reporter: Reporter,
-    attempt = of.job.attempts + 1,
-  ) {
-    super();
-    this.attempt = attempt;
-  }
-
-  get id(): string {
-    return this.of.job.id;
-  }
-
-  get name(): string {
-    return this.of.job.name;
-  }
-
-  get queue(): string {
-    return this.of.job.queue;
-  }
-
-  get nodeId(): string {
-    return this.calls.nodeId;
-  }
-
-  get scheduledFor(): number | undefined {
-    return this.of.policy.scheduledFor;
-  }
-
-  stopReason(): Error | undefined {
-    return this.#stopReason;
-  }
-
-  progress(percent: number): void {
-    this.reporter.progressed(this.of, percent);
-  }
-
-  log(level: LogLevel, values: string): void {
-    this.reporter.logged(this.of, level, values);
-  }
-
-  call<Answer>(method: string, ...args: unknown[]): Promise<Answer> {
-    return this.calls.call(this.of, method, args) as Promise<Answer>;
-  }
-
-  revoke(): boolean {
-    return false;
-  }
-
-  stop(_: Attempt, reason: number): void {
-    this.#stopReason = stopError(reason, this.name);
-    this.isRunning();
-    if (this.pending) NEVER_SETTLING.register(this.pending.result, this.pending.forget);
-    this.pending = undefined;
-  }
-
-  async stackOf(): Promise<string[]> {
-    return [];
-  }
-}
 
 /** Runs jobs on the main thread. It cannot end one, so a job keeps its place until it returns. */
 export class MainLane {

@@ -6,7 +6,7 @@ import { snapshot } from '../../shared/snapshot.js';
 import { createStore, type Store, type StoreCells } from '../../shared/store.js';
 import { MemoryCells } from '../drivers/memory/cells.js';
 import { aBatchCall, aCall } from '../mill/call-checks.js';
-import { callService } from '../mill/shared-state.js';
+import { callService } from '../mill/services.js';
 import type { TestSettings } from './options.js';
 
 /** A job that the job under test added. */

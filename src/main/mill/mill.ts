@@ -21,7 +21,8 @@ import { type JobsApi, jobsPart } from './jobs.js';
 import { type Settings, toSettings } from './options.js';
 import { type QueuesApi, queuesPart } from './queues.js';
 import { type RecordsApi, recordsPart } from './records.js';
-import { sharedStatePart } from './shared-state.js';
+import { servicesPart } from './services.js';
+import { storePart } from './store.js';
 
 /** What `createMill` resolves to. */
 export interface Mill
@@ -65,13 +66,14 @@ export async function openMill(options: unknown, base: string, user: string | un
     }
     for (const name of settings.workOn ?? []) core.connection(name);
     plug(brokersPart(core, (options) => closing.close(options)));
+    plug(servicesPart(core));
     const schedules = plug(schedulesPart(core));
     const mill: Mill = {
       ...plug(jobsPart(core, schedules)),
       ...plug(recordsPart(core)),
       ...plug(deadLettersPart(core)),
       ...plug(queuesPart(core)),
-      ...plug(sharedStatePart(core)),
+      ...plug(storePart(core)),
       ...plug(atomicPart(core)),
       ...plug(limitsPart(core)),
       ...plug(monitoringPart(core)),

@@ -34,7 +34,7 @@ export class Pool {
   }
 
   get busy(): number {
-    return this.#lanes.filter((lane) => lane.depth > 0).length;
+    return this.#lanes.filter(({ jobs }) => jobs.depth > 0).length;
   }
 
   /** Starts the threads, unless they are started. Rejects if one cannot load these jobs. */
@@ -104,11 +104,11 @@ export class Pool {
     const needsIdleLane = holdsMovedBuffers(attempt.job.data) || attempt.policy.resident;
     let best: ThreadLane | undefined;
     for (const lane of this.#lanes) {
-      if ((best && best.load <= lane.load) || (needsIdleLane && lane.depth > 0)) continue;
+      if ((best && best.jobs.load <= lane.jobs.load) || (needsIdleLane && lane.jobs.depth > 0)) continue;
       if (lane.room(attempt.cost) > 0) best = lane;
     }
     best?.hand(attempt, flags);
-    if (best && attempt.policy.resident && this.#lanes.every((lane) => lane.hasResident)) {
+    if (best && attempt.policy.resident && this.#lanes.every(({ jobs }) => jobs.first?.policy.resident)) {
       void this.#keepStarting(this.#lanes.length);
     }
     return best !== undefined;
@@ -116,9 +116,9 @@ export class Pool {
 
   /** Wakes the threads for what they were offered. */
   knock(time: number): void {
-    for (const lane of this.#lanes) {
-      lane.knock(time);
-      if (lane.depth > 0) this.#watch.ringBy(time + BATCH_TIME);
+    for (const { jobs } of this.#lanes) {
+      jobs.knock(time);
+      if (jobs.depth > 0) this.#watch.ringBy(time + BATCH_TIME);
     }
   }
 
@@ -127,17 +127,17 @@ export class Pool {
   }
 
   recall(which: (attempt: Attempt) => boolean): void {
-    for (const lane of this.#lanes) lane.recall(which);
+    for (const { jobs } of this.#lanes) jobs.recall(which);
   }
 
   /** Lanes ring only now and then, and not at all when stuck, so they are also looked at while they work. */
   #inspect(): void {
-    const someIdle = this.#lanes.some((lane) => lane.state === 'open' && lane.depth === 0);
+    const someIdle = this.#lanes.some((lane) => lane.state === 'open' && lane.jobs.depth === 0);
     const time = now();
     for (const lane of this.#lanes) {
       // A lane that has been heard from lately is ringing by itself.
-      if (lane.quietFor(time) >= BATCH_TIME / 2 && lane.collect()) this.listener.wake();
-      if (someIdle) lane.recall(() => true, 1);
+      if (time - lane.jobs.movedAt >= BATCH_TIME / 2 && lane.collect()) this.listener.wake();
+      if (someIdle) lane.jobs.recall(() => true, 1);
       this.#watch.ringBy(time + lane.inspect(time));
     }
   }

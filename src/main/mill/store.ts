@@ -1,0 +1,28 @@
+import { createStore, type Store, type StoreCells } from '../../shared/store.js';
+import { patiently } from '../connection/persist.js';
+import { demand } from '../drivers/features.js';
+import type { Core, Part } from './core.js';
+
+/** `mill.store` and `job.store`, on the cells of the default connection. */
+export function storePart(core: Core): Part<{ readonly store: Store }> {
+  const cellsNow = () => {
+    core.assertOpen(true);
+    const { traits, cells } = core.connection().driver;
+    demand(traits, 'cells', 'Using the store');
+    return cells;
+  };
+  const cells: StoreCells = {
+    read: async (key) => (await patiently(() => cellsNow().read([key]))).values.get(key) ?? null,
+    // A conditional swap that is made twice would report a conflict with itself, and be applied again.
+    swap: async (change) =>
+      change.expect === undefined ? patiently(() => cellsNow().swap([change])) : cellsNow().swap([change]),
+  };
+
+  return {
+    api: { store: createStore(cells) },
+    calls: {
+      readCell: (_, key: string) => cells.read(key),
+      swapCell: (_, change: Parameters<StoreCells['swap']>[0]) => cells.swap(change),
+    },
+  };
+}
