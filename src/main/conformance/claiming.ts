@@ -14,6 +14,14 @@ export const claiming = [
     assert.deepEqual(await store.claimIds(), []);
   }),
 
+  ranked('a job that was cancelled behind the last claim costs no later job its place', async (store) => {
+    await store.add(newJob('first'), newJob('cancelled'));
+    await store.records.cancel(['cancelled']);
+    assert.deepEqual(await store.claimIds(), ['first']);
+    await store.add(newJob('a'), newJob('c', { priority: -2 }), newJob('b', { priority: -1 }));
+    assert.deepEqual(await store.claimIds(), ['a', 'b', 'c']);
+  }),
+
   ranked('a claim takes only waiting jobs of its queue and names', async (store) => {
     await store.add(
       newJobs('unknown', 50, { name: 'unknown', priority: 1 }),

@@ -89,7 +89,7 @@ export class Backlog {
       const line = firstLine(sources, caps);
       if (!line?.head) break;
       jobs.push(line.head);
-      line.jobs.shift(line.head);
+      line.jobs.shift();
       this.#advance(line);
       if (!line.group || !line.head) continue;
       taken ??= new Map();

@@ -46,7 +46,7 @@ export class Ordered<T> {
     const items: T[] = [];
     for (let first = this.peek(); first !== undefined && items.length < count; first = this.peek()) {
       items.push(first);
-      this.shift(first);
+      this.shift();
     }
     for (const item of items) this.push(item);
     return items;
@@ -57,8 +57,10 @@ export class Ordered<T> {
     return (this.#run.slice(this.#start) as T[]).concat(this.#rest?.items ?? []).filter(this.live);
   }
 
-  /** Removes the item that `peek` has just returned. */
-  shift(first: T): void {
+  /** Removes the first live item. */
+  shift(): void {
+    const first = this.peek();
+    if (first === undefined) return;
     this.#size--;
     this.#drop(first);
   }

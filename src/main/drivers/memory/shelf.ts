@@ -50,7 +50,7 @@ export class Shelf {
     const since = Math.max(time - entry.finishedAt, 0);
     if (since < minAge || (this.#order.size <= count && this.#bytes <= bytes && since < age))
       return undefined;
-    this.#order.shift(entry);
+    this.#order.shift();
     this.#entries?.take(entry.job);
     this.#bytes -= entry.bytes;
     return entry.job;

@@ -46,7 +46,7 @@ export class Timeline<Key> {
     if (this.#entries.size === 0) return due;
     const time = storeTime();
     for (let entry = this.#order.peek(); entry && entry.at <= time; entry = this.#order.peek()) {
-      this.#order.shift(entry);
+      this.#order.shift();
       this.#entries.delete(entry.key as Key);
       due.push(entry.key as Key);
     }
