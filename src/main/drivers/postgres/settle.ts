@@ -1,5 +1,6 @@
 import { sizeOf } from '../../../shared/codec/payload.js';
 import type { Park, Refusal, Settlement } from '../driver.js';
+import type { Row } from './database.js';
 import { inParts } from './parts.js';
 import { fromSettlement, positionsOf, runsOf } from './rows.js';
 import type { Upkeep } from './upkeep.js';
@@ -33,9 +34,18 @@ async function settlePlain(upkeep: Upkeep, all: readonly Settlement[]): Promise<
   const sorted = all.toSorted((a, b) => a.job.position - b.job.position);
   const rows = discard
     ? await upkeep.write('discard_completed', ...runsOf(sorted), sorted.length)
-    : await upkeep.write('keep_completed', JSON.stringify(sorted.map(fromSettlement)), positionsOf(sorted));
+    : await keepCompleted(upkeep, sorted);
   const left = new Set(rows.map(([position]) => Number(position)));
   return left.size === 0 ? [] : all.filter(({ job }) => left.has(job.position));
+}
+
+/** Records take the server longer to write than jobs take to run, so two of its processes share a large batch. */
+async function keepCompleted(upkeep: Upkeep, sorted: readonly Settlement[]): Promise<Row[]> {
+  const half = sorted.length >> 1;
+  const parts = half < 500 ? [sorted] : [sorted.slice(0, half), sorted.slice(half)];
+  const keep = (part: readonly Settlement[]) =>
+    upkeep.write('keep_completed', JSON.stringify(part.map(fromSettlement)), positionsOf(part));
+  return (await Promise.all(parts.map(keep))).flat();
 }
 
 async function settleInFull(
