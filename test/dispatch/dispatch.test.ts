@@ -1,5 +1,5 @@
 import { getEventListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { createMill } from 'threadmill';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { failureOf, gate, JOBS, mainJob, nextEvent, openMill, runNode } from '../support/mill.ts';
@@ -263,6 +263,23 @@ test.for(['has returned', 'has not returned'])(
     expect((await failure).code).toBe('MILL_CLOSED');
   },
 );
+
+test('a queue goes on when the job that overtook its next one is cancelled as it is claimed', async () => {
+  const near = mainJob('near', (data) => data);
+  const mill = await openMill({ jobs: [JOBS, near], threads: 1, queues: { narrow: { concurrency: 1 } } });
+  const started = nextEvent(mill, 'started');
+  const blocker = await mill.add('spin', undefined, { grace: 0 });
+  await started;
+  const low = mill.run('echo', 'low', { queue: 'narrow' });
+  await nextTurn();
+  const urgent = { queue: 'narrow', priority: 1 };
+  const doomed = mill.add(near, 'doomed', { ...urgent, id: 'doomed' });
+  const high = mill.run(near, 'high', urgent);
+  await doomed;
+  expect(await mill.cancel('doomed')).toBe(true);
+  await blocker.cancel();
+  expect(await Promise.all([high, low])).toEqual(['high', 'low']);
+});
 
 test('close ends a map that waits for room in a paused queue', async () => {
   const mill = await openMill({ jobs: echo, queues: { default: { maxSize: 1 } } });

@@ -103,9 +103,11 @@ export class Feed {
 
   /** Takes in attempts that are in order among themselves. */
   merge(attempts: Attempt[]): void {
-    if (attempts.length === 0) return;
-    this.#jobs = this.size === 0 ? attempts : this.jobs.concat(attempts).sort(inOrder);
-    this.#next = 0;
+    if (attempts.length > 0) {
+      this.#jobs = this.size === 0 ? attempts : this.jobs.concat(attempts).sort(inOrder);
+      this.#next = 0;
+    }
+    // Also when a claim brought nothing that stays, since it has raised the floor.
     this.floor = Math.min(this.floor, this.#jobs.at(-1)?.job.priority ?? Infinity);
   }
 
