@@ -37,6 +37,9 @@ export interface JobRecord<Data = unknown, Result = unknown> {
   /** While it is `delayed`: when it is due, unless it waits for children. */
   dueAt: number | undefined;
   finishedAt: number | undefined;
+  /** How often it has been started. */
+  attemptCount: number;
+  /** The latest of those starts: 50 that did not complete, and one that did. */
   attempts: AttemptRecord[];
   logs: LogEntry[];
 }

@@ -17,6 +17,13 @@ export type Pause = Pick<RetryAfter, 'delay' | 'limit'>;
 export const isRetryAfter = (error: unknown): error is RetryAfter =>
   codeOf(error) === 'RETRY_AFTER' && Number.isFinite((error as Pause).delay);
 
+/** Stands for a `RetryAfter` that came once too often. */
+export function overdrawn({ delay, limit, cause, message }: RetryAfter): RetryAfter {
+  const error = new RetryAfter(delay, { limit, ...(cause !== undefined && { cause }) });
+  const text = `${message} It has been put off ${MAX_DEFERRALS} times already, which is the most.`;
+  return Object.assign(error, { message: text, stack: error.stack?.replace(error.message, text) });
+}
+
 /** Passes a value on, unless it is a response in which the server asks for a pause. Then it throws `RetryAfter`. */
 export function heed<T>(value: T): T {
   // Told by its shape, because the first mention of `Response` loads all of fetch.

@@ -281,6 +281,14 @@ test('a queue goes on when the job that overtook its next one is cancelled as it
   expect(await Promise.all([high, low])).toEqual(['high', 'low']);
 });
 
+test('a record counts the attempts that it no longer lists', async () => {
+  const mill = await openMill({ jobs: JOBS, threads: 1 });
+  const handle = await mill.add('flaky', 60, { attempts: 60, backoff: 0 });
+  await handle.result();
+  const { attemptCount, attempts } = await mill.get(handle.id);
+  expect([attemptCount, attempts.length]).toEqual([60, 51]);
+});
+
 test('close ends a map that waits for room in a paused queue', async () => {
   const mill = await openMill({ jobs: echo, queues: { default: { maxSize: 1 } } });
   await mill.pause();

@@ -16,6 +16,13 @@ async function opened(connection, options = {}) {
   return { mill, reports };
 }
 
+test('a follow-up in a thread reads children whose results are together above the limit on data', async () => {
+  const { mill, reports } = await opened('memory');
+  await mill.addMany('blob', Array(260).fill(2 ** 20), { onDone: { job: 'weigh' } });
+  await mill.idle();
+  expect(reports).toEqual([260 * 2 ** 20]);
+});
+
 describe.each([memory, ...shared])('on $store', ({ empty }) => {
   test('the follow-up runs once, after retries and crashes, and sees dead children too', async () => {
     const { mill, reports } = await opened(await empty());

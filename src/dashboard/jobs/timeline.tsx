@@ -36,6 +36,7 @@ function Failure({ error, isOpen }: { error: WireError; isOpen: boolean }) {
 
 function Attempt({ job, index }: { job: WireJob; index: number }) {
   const { startedAt = 0, finishedAt, error } = job.attempts[index] ?? {};
+  const number = job.attemptCount - job.attempts.length + index + 1;
   const isLast = index === job.attempts.length - 1;
   const outcome =
     finishedAt === undefined
@@ -43,7 +44,7 @@ function Attempt({ job, index }: { job: WireJob; index: number }) {
       : `${error ? 'failed after' : 'ran for'} ${duration(finishedAt - startedAt)}`;
   const tone = error ? 'dead' : isLast ? job.state : 'cancelled';
   return (
-    <Step tone={tone} title={`Attempt ${index + 1} ${outcome}`} time={startedAt}>
+    <Step tone={tone} title={`Attempt ${number} ${outcome}`} time={startedAt}>
       {error && <Failure error={error} isOpen={isLast} />}
     </Step>
   );

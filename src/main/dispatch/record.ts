@@ -52,6 +52,7 @@ export function toRecord(job: StoredJob, standing: Standing = job, data = dataOf
     addedAt: job.addedAt,
     dueAt: (state === 'delayed' && standing.dueAt && Math.round(standing.dueAt)) || undefined,
     finishedAt,
+    attemptCount: trail.forgotten + attempts.length,
     attempts,
     logs: trail.logs.map(entryOf),
   };

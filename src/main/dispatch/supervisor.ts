@@ -5,7 +5,7 @@ import { JobTimeoutError } from '../../shared/errors.js';
 import { isError, toError } from '../../shared/failure.js';
 import { Stop } from '../../shared/lane/slots.js';
 import type { LogLevel } from '../../shared/record.js';
-import { isRetryAfter } from '../../shared/retry-after.js';
+import { isRetryAfter, MAX_DEFERRALS, overdrawn } from '../../shared/retry-after.js';
 import type { Events } from '../mill/events.js';
 import { nextRunTime } from '../pool/batching.js';
 import type { Attempt } from './attempt.js';
@@ -134,7 +134,8 @@ export class Supervisor implements LaneListener {
     if (attempt.phase !== 'over') this.#conclude(attempt);
     if (attempt.startedAt) for (const observer of this.observers) observer.ended(attempt, endedAt, error);
     if (isRetryAfter(error)) connection.gate.defer(attempt, error);
-    connection.settler.add(failed(attempt, endedAt, error, decision));
+    const spent = isRetryAfter(error) && attempt.trail.deferrals >= MAX_DEFERRALS;
+    connection.settler.add(failed(attempt, endedAt, spent ? overdrawn(error) : error, decision));
   }
 
   #decide({ job, policy, trail }: Attempt, error: Error): Decision {

@@ -19,6 +19,8 @@ export interface LogLine {
 export class Trail {
   /** The attempts that did not complete. */
   attempts: { startedAt: number; finishedAt: number; error: string }[] = [];
+  /** How many earlier ones have been dropped. */
+  forgotten = 0;
   logs: LogLine[] = [];
   progress = 0;
   /** How often it threw `RetryAfter`. */
@@ -43,7 +45,9 @@ export class Trail {
 
   addAttempt(startedAt: number, finishedAt: number, error: Error | undefined): void {
     this.attempts.push({ startedAt, finishedAt, error: error ? encodeError(error, MAX_ERROR) : '' });
-    if (this.attempts.length > MAX_ATTEMPTS) this.attempts.shift();
+    if (this.attempts.length <= MAX_ATTEMPTS) return;
+    this.attempts.shift();
+    this.forgotten++;
   }
 
   encode(): string {

@@ -38,7 +38,6 @@ export class Presenter {
       result: this.value(result, job.name, 'result', room, writer),
       error: error && this.error(error, job.name, room, writer),
       startedAt: attempts.at(-1)?.startedAt,
-      attemptCount: attempts.length,
       clipped: writer.clipped,
     };
   }

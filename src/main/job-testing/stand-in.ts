@@ -42,6 +42,7 @@ const COMPLETED_CHILD: JobRecord = {
   addedAt: 0,
   dueAt: undefined,
   finishedAt: 0,
+  attemptCount: 0,
   attempts: [],
   logs: [],
 };

@@ -12,7 +12,7 @@ import type { Attempt } from '../dispatch/attempt.js';
 import { handedBack } from '../dispatch/verdict.js';
 import type { Core, Part } from './core.js';
 import { idle } from './idle.js';
-import { readPage } from './listing.js';
+import { scan } from './scan.js';
 
 export interface CloseOptions {
   /** How long jobs get to finish. Default: `'30s'` on a durable connection, and no bound in memory. */
@@ -125,12 +125,7 @@ export class Closing {
     await connection.leases.renew(stopped);
     const ids: string[] = [];
     const states = ['blocked', 'delayed', 'retrying', 'waiting', 'claimed', 'running'] as const;
-    let cursor: string | undefined;
-    do {
-      const page = await readPage(connection, { states, cursor, limit: 10_000 });
-      for (const job of page.jobs) ids.push(job.id);
-      cursor = page.cursor;
-    } while (cursor);
+    for await (const { jobs } of scan(connection, { states })) ids.push(...jobs.map(({ id }) => id));
     const errorFor = ({ name }: { name: string }) =>
       new MillClosedError(`The mill closed before job "${name}" finished.`);
     const { length } = await connection.cancellations.cancel(ids, errorFor);

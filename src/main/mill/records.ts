@@ -8,6 +8,7 @@ import type { StoredJob } from '../drivers/stored-job.js';
 import { resultOf } from './callers.js';
 import type { Core, Part } from './core.js';
 import { aListFilter, type ListFilter, listPage } from './listing.js';
+import { scan } from './scan.js';
 
 export interface RecordsApi {
   /** A job's record, or `undefined` if none is kept. */
@@ -21,8 +22,6 @@ export interface RecordsApi {
   /** Deletes a job's record, cancelling it first if need be. Resolves to whether there was one. */
   remove(id: string): Promise<boolean>;
 }
-
-const CHILDREN_PAGE = 500;
 
 export const anId = (id: unknown): string => aName(id, "A job's id");
 
@@ -87,8 +86,16 @@ export function recordsPart(core: Core): Part<RecordsApi> {
         }),
     },
     calls: {
-      children: (from, parent: string, cursor: string | undefined) =>
-        listPage(from?.feed.connection ?? core.connection(), { parent, cursor, limit: CHILDREN_PAGE }),
+      async children(from, parent: string, cursor: string | undefined) {
+        const connection = from?.feed.connection ?? core.connection();
+        const children: JobPage = { jobs: [], cursor };
+        // With no time to spend, a scan reads some hundreds of jobs, or a few large ones.
+        for await (const page of scan(connection, { parent, cursor }, { budget: 0 })) {
+          children.jobs.push(...page.jobs.map((job) => toRecord(job)));
+          children.cursor = page.cursor;
+        }
+        return children;
+      },
     },
   };
 }

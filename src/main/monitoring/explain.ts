@@ -1,12 +1,11 @@
-import { now } from '../../shared/clock.js';
 import { formatDuration } from '../../shared/duration.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { type Holdup, whatHolds } from '../limits/usage.js';
 import type { Core } from '../mill/core.js';
-import { readPage } from '../mill/listing.js';
 import { anId, locate } from '../mill/records.js';
+import { scan } from '../mill/scan.js';
 import type { Explanation, Reason } from './explanation.js';
 import type { Pulse } from './pulse.js';
 import { readRoster } from './roster.js';
@@ -126,19 +125,15 @@ async function countAhead(
   connection: Connection,
   job: StoredJob,
 ): Promise<{ ahead: number; exact: boolean }> {
-  const deadline = now() + COUNTING;
   const query = { queue: job.queue, states: ['waiting', 'claimed'] as const };
-  let [read, ahead, limit] = [0, 0, 100];
-  let cursor: string | undefined;
-  do {
-    const page = await readPage(connection, { ...query, cursor, limit });
+  let [read, ahead, exact] = [0, 0, false];
+  for await (const page of scan(connection, query, { budget: COUNTING })) {
     for (const other of page.jobs)
       if ((other.priority - job.priority || job.position - other.position) > 0) ahead++;
     read += page.jobs.length;
-    cursor = page.cursor;
-    limit = Math.min(2 * limit, 2000);
-  } while (cursor && now() < deadline);
-  if (!cursor) return { ahead, exact: true };
+    exact = !page.cursor;
+  }
+  if (exact) return { ahead, exact };
   const counts = (await patiently(() => connection.driver.records.count({ brief: true }))).get(job.queue);
-  return { ahead: ahead + Math.max((counts?.waiting ?? 0) + (counts?.claimed ?? 0) - read, 0), exact: false };
+  return { ahead: ahead + Math.max((counts?.waiting ?? 0) + (counts?.claimed ?? 0) - read, 0), exact };
 }

@@ -27,10 +27,10 @@ const section = (title: string, entries: string[]): string[] =>
 const pretty = (value: unknown) =>
   value !== undefined && inspect(value, { depth: 8, breakLength: (process.stdout.columns || 100) - LABEL });
 
-function attemptEntry({ startedAt, finishedAt, error }: AttemptRecord, index: number): string {
+function attemptEntry({ startedAt, finishedAt, error }: AttemptRecord, number: number): string {
   const took =
     finishedAt === undefined ? 'unfinished' : `took ${formatDuration(Math.round(finishedAt - startedAt))}`;
-  return `${index + 1}. ${moment(startedAt)}, ${took}${error ? `\n${headline(error)}` : ''}`;
+  return `${number}. ${moment(startedAt)}, ${took}${error ? `\n${headline(error)}` : ''}`;
 }
 
 const logEntry = ({ time, level, values }: LogEntry): string =>
@@ -49,7 +49,10 @@ const page = (job: JobRecord, why: string | undefined): string[] => [
   ...field('Data', pretty(job.data)),
   ...field('Result', pretty(job.result)),
   ...field('Error', pretty(job.error)),
-  ...section('Attempts', job.attempts.map(attemptEntry)),
+  ...section(
+    'Attempts',
+    job.attempts.map((each, index, { length }) => attemptEntry(each, job.attemptCount - length + index + 1)),
+  ),
   ...section('Log', job.logs.map(logEntry)),
 ];
 

@@ -19,7 +19,7 @@ const ENTRIES: [JobEvent, LogLevel, (job: JobRecord) => string][] = [
   ['completed', 'info', (job) => `completed in ${formatDuration(runTimeOf(job) ?? 0)}`],
   ['cancelled', 'info', () => 'cancelled'],
   ['retrying', 'warn', (job) => `failed, and runs again in ${retryIn(job)}`],
-  ['dead', 'error', (job) => `is dead after ${counted(job.attempts.length, 'attempt')}`],
+  ['dead', 'error', (job) => `is dead after ${counted(job.attemptCount, 'attempt')}`],
 ];
 
 /** Logs what becomes of jobs. Their data and results stay out of the log, since they may hold secrets. */
@@ -33,7 +33,7 @@ export function logEvents(mill: Mill, log: WorkerLog): void {
         job: job.name,
         id: job.id,
         queue: job.queue,
-        attempt: job.attempts.length,
+        attempt: job.attemptCount,
         ms: runTimeOf(job),
         err: event === 'retrying' || event === 'dead' ? job.error : undefined,
       }),

@@ -5,6 +5,7 @@ import { storedStatesOf, toRecord } from '../../dispatch/record.js';
 import { isFinal, STORED_STATES, type StoredJob } from '../../drivers/stored-job.js';
 import type { Core } from '../../mill/core.js';
 import { aListFilter, paging, readPage } from '../../mill/listing.js';
+import { scan } from '../../mill/scan.js';
 import type { Preset } from './api.js';
 
 type Named = Pick<Preset, 'name' | 'job'>;
@@ -24,12 +25,8 @@ export async function countRuns(core: Core, presets: readonly Named[]): Promise<
   const names = new Set<unknown>(presets.map(({ name }) => name));
   let count = 0;
   for (const name of new Set(presets.map(({ job }) => job))) {
-    let cursor: string | undefined;
-    do {
-      const page = await readPage(core.connection(), { name, states: UNFINISHED, cursor, limit: SCAN_PAGE });
-      count += page.jobs.filter((job) => names.has(presetOf(job))).length;
-      cursor = page.cursor;
-    } while (cursor);
+    for await (const { jobs } of scan(core.connection(), { name, states: UNFINISHED }))
+      count += jobs.filter((job) => names.has(presetOf(job))).length;
   }
   return count;
 }
