@@ -3,13 +3,13 @@ import { asText } from '../../shared/codec/decode.js';
 import { InvalidDataError, StoreError } from '../../shared/errors.js';
 import type { Hold } from '../../shared/item-buffer.js';
 import { RESERVED_QUEUES } from '../../shared/job-options.js';
+import { JobRow, plainCopy } from '../admission/job-row.js';
 import type { Connection } from '../connection/connection.js';
 import { encodeHints } from '../connection/hints.js';
 import { patiently } from '../connection/persist.js';
 import type { Settlement } from '../drivers/driver.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
-import { JobRow, plainCopy } from '../mill/job-row.js';
 import type { Backlog, Storage } from './backlog.js';
 
 /** The name of the jobs that are a buffer's items. */

@@ -4,7 +4,7 @@ import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { coreOf } from '../mill/core-of.js';
 import type { Mill } from '../mill/mill.js';
-import { type Among, scan } from '../mill/scan.js';
+import { type Among, scan } from '../records/scan.js';
 
 /** The connections that have a feature. If none has, the default one is left to say so. */
 export function connectionsWith(mill: Mill, feature: Feature): Connection[] {

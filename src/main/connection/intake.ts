@@ -1,9 +1,9 @@
 import { AddUncertainError, StoreError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
+import { plainCopy } from '../admission/job-row.js';
 import type { Duplicate } from '../drivers/driver.js';
 import type { NewJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
-import { plainCopy } from '../mill/job-row.js';
 import { Backpressure } from './backpressure.js';
 import { type Call, jobsOf } from './call.js';
 import type { Connection } from './connection.js';

@@ -1,5 +1,5 @@
 import type { StoredJob } from '../drivers/stored-job.js';
-import type { Handler } from '../mill/registry.js';
+import type { Handler } from '../registry/registry.js';
 import type { Feed } from './feed.js';
 import type { Permit } from './gate.js';
 import type { Lane } from './lane.js';

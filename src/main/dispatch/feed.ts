@@ -1,7 +1,7 @@
 import type { Connection } from '../connection/connection.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { QueueSettings } from '../mill/options.js';
-import type { Handler } from '../mill/registry.js';
+import type { Handler } from '../registry/registry.js';
 import type { Attempt } from './attempt.js';
 import { mergeOptions, type Policy, policyOf, type StoredOptions } from './policy.js';
 

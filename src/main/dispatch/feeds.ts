@@ -1,6 +1,6 @@
 import type { Connection } from '../connection/connection.js';
 import type { Settings } from '../mill/options.js';
-import type { Registry } from '../mill/registry.js';
+import type { Registry } from '../registry/registry.js';
 import type { Attempt } from './attempt.js';
 import { Feed } from './feed.js';
 

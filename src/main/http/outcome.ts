@@ -1,10 +1,10 @@
 import { codeOf, toError } from '../../shared/failure.js';
 import type { JobRecord } from '../../shared/record.js';
+import { Caller } from '../admission/callers.js';
 import type { Connection } from '../connection/connection.js';
 import { toRecord } from '../dispatch/record.js';
 import { isFinal } from '../drivers/stored-job.js';
-import { Caller } from '../mill/callers.js';
-import { locate } from '../mill/records.js';
+import { locate } from '../records/part.js';
 import { notFound } from './refusal.js';
 import type { Context } from './route.js';
 

@@ -4,8 +4,8 @@ import { decode } from '../../shared/codec/decode.js';
 import type { JobRecord } from '../../shared/record.js';
 import { snapshot } from '../../shared/snapshot.js';
 import { createStore, type Store, type StoreCells } from '../../shared/store.js';
+import { aBatchCall, aCall } from '../admission/call-checks.js';
 import { MemoryCells } from '../drivers/memory/cells.js';
-import { aBatchCall, aCall } from '../mill/call-checks.js';
 import { callService } from '../mill/services.js';
 import type { TestSettings } from './options.js';
 

@@ -10,9 +10,9 @@ import type { Connection } from '../connection/connection.js';
 import { Latch } from '../connection/latch.js';
 import type { Attempt } from '../dispatch/attempt.js';
 import { handedBack } from '../dispatch/verdict.js';
+import { scan } from '../records/scan.js';
 import type { Core, Part } from './core.js';
 import { idle } from './idle.js';
-import { scan } from './scan.js';
 
 export interface CloseOptions {
   /** How long jobs get to finish. Default: `'30s'` on a durable connection, and no bound in memory. */

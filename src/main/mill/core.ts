@@ -1,15 +1,15 @@
 import { suggest } from '../../shared/checks.js';
 import { InvalidOptionError, MillClosedError } from '../../shared/errors.js';
+import { Admission } from '../admission/admission.js';
 import type { Connection } from '../connection/connection.js';
 import { Dispatcher } from '../dispatch/dispatcher.js';
-import { Admission } from './admission.js';
+import { Registry } from '../registry/registry.js';
 import { Errands } from './errands.js';
 import { Events } from './events.js';
 import { type JobCall, JobCalls } from './job-calls.js';
 import { KeepAlive } from './keep-alive.js';
 import { Log } from './log.js';
 import type { Settings } from './options.js';
-import { Registry } from './registry.js';
 
 /** A feature of the mill. It builds on the core, and the core does not know it. */
 export interface Part<Api> {

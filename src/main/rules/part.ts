@@ -2,7 +2,7 @@ import { shape } from '../../shared/checks.js';
 import { AddUncertainError, MillClosedError, StoreError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
 import type { EmitOptions, Emitted, RuleFailure, RuleName } from '../../shared/rule.js';
-import type { JobHandle } from '../mill/callers.js';
+import type { JobHandle } from '../admission/callers.js';
 import type { Core, Part } from '../mill/core.js';
 import { aRuleSource, LoadedRules, type RuleSource } from './loaded-rules.js';
 import { compileList, matching } from './rule.js';

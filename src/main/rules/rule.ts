@@ -4,7 +4,7 @@ import { type JobTarget, nameOf } from '../../shared/definition.js';
 import { InvalidOptionError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
 import type { RuleFailure, RuleName } from '../../shared/rule.js';
-import { aCall, type CheckedCall } from '../mill/call-checks.js';
+import { aCall, type CheckedCall } from '../admission/call-checks.js';
 import type { Core } from '../mill/core.js';
 import { compileExpression, type Expression } from './expression/expression.js';
 import type { RuleEntry } from './rule-file.js';

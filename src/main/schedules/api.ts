@@ -1,7 +1,7 @@
 import type { JobTarget } from '../../shared/definition.js';
 import type { JobOptions } from '../../shared/job-options.js';
 import type { ScheduleOptions } from '../../shared/schedule-spec.js';
-import type { JobHandle } from '../mill/callers.js';
+import type { JobHandle } from '../admission/callers.js';
 import type { Presets } from './presets/api.js';
 
 /** A schedule as it stands. Times are epoch milliseconds. */

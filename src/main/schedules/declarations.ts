@@ -1,6 +1,6 @@
 import type { Definition } from '../../shared/definition.js';
 import { InvalidOptionError } from '../../shared/errors.js';
-import type { Registry } from '../mill/registry.js';
+import type { Registry } from '../registry/registry.js';
 import { type Entry, onThisClock, type Terms, toTerms, withTerms } from './entry.js';
 
 /** A declared schedule that is this long overdue is in the code of no process that is up. */

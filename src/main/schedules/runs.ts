@@ -1,9 +1,9 @@
 import { decode } from '../../shared/codec/decode.js';
 import { AddUncertainError, StoreError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
-import type { JobHandle } from '../mill/callers.js';
+import type { JobHandle } from '../admission/callers.js';
+import type { Plan } from '../admission/plan.js';
 import type { Core } from '../mill/core.js';
-import type { Plan } from '../mill/plan.js';
 import type { Terms } from './entry.js';
 import type { Outcome } from './tick.js';
 

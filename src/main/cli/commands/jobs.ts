@@ -4,7 +4,7 @@ import type { Feature } from '../../drivers/driver.js';
 import type { StoredState } from '../../drivers/stored-job.js';
 import { Presenter } from '../../http/presenter.js';
 import type { JobSummary } from '../../http/wire.js';
-import { aListFilter } from '../../mill/listing.js';
+import { aListFilter } from '../../records/listing.js';
 import { connectionsWith, newestFirst } from '../connections.js';
 import type { StoreFlags } from '../flags.js';
 import { jsonLine } from '../inert.js';

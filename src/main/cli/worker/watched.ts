@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { importJobs } from '../../../shared/job-file.js';
-import { findJobs } from '../../mill/job-sources.js';
-import { Registry } from '../../mill/registry.js';
+import { findJobs } from '../../registry/job-sources.js';
+import { Registry } from '../../registry/registry.js';
 import { jobPathsOf, loadConfig } from '../config.js';
 import type { WorkerLog } from './log.js';
 import { type WorkFlags, workerOptions } from './options.js';

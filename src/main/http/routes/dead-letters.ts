@@ -1,5 +1,5 @@
 import type { StoredJob } from '../../drivers/stored-job.js';
-import { scan } from '../../mill/scan.js';
+import { scan } from '../../records/scan.js';
 import type { DeadSelection } from '../api.js';
 import { DeadGroups } from '../dead-groups.js';
 import * as field from '../fields.js';

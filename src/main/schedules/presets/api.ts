@@ -2,8 +2,8 @@ import type { CallOptions } from '../../../shared/call-options.js';
 import type { JobTarget } from '../../../shared/definition.js';
 import type { JobOptions } from '../../../shared/job-options.js';
 import type { JobPage } from '../../../shared/record.js';
-import type { JobHandle } from '../../mill/callers.js';
-import type { ListFilter } from '../../mill/listing.js';
+import type { JobHandle } from '../../admission/callers.js';
+import type { ListFilter } from '../../records/listing.js';
 
 /** What `presets.set` takes. */
 export interface PresetSpec {

@@ -4,8 +4,8 @@ import type { StoredOptions } from '../../dispatch/policy.js';
 import { storedStatesOf, toRecord } from '../../dispatch/record.js';
 import { isFinal, STORED_STATES, type StoredJob } from '../../drivers/stored-job.js';
 import type { Core } from '../../mill/core.js';
-import { aListFilter, paging, readPage } from '../../mill/listing.js';
-import { scan } from '../../mill/scan.js';
+import { aListFilter, paging, readPage } from '../../records/listing.js';
+import { scan } from '../../records/scan.js';
 import type { Preset } from './api.js';
 
 type Named = Pick<Preset, 'name' | 'job'>;

@@ -1,12 +1,12 @@
 import { aName } from '../../shared/checks.js';
 import type { JobPage, JobRecord } from '../../shared/record.js';
+import { resultOf } from '../admission/callers.js';
 import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import { storedStatesOf, toRecord } from '../dispatch/record.js';
 import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
-import { resultOf } from './callers.js';
-import type { Core, Part } from './core.js';
+import type { Core, Part } from '../mill/core.js';
 import { aListFilter, type ListFilter, listPage } from './listing.js';
 import { scan } from './scan.js';
 

@@ -6,9 +6,9 @@ import type { Connection } from '../connection/connection.js';
 import { patiently } from '../connection/persist.js';
 import { has } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
-import type { Core, Part } from './core.js';
+import type { Core, Part } from '../mill/core.js';
 import { type ListFilter, listPage, paging, selection } from './listing.js';
-import { anId, inSearchOrder, removeRecords } from './records.js';
+import { anId, inSearchOrder, removeRecords } from './part.js';
 import { scan } from './scan.js';
 
 /** Which dead letters. `{}` is all of them. */

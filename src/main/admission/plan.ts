@@ -5,8 +5,8 @@ import type { Connection } from '../connection/connection.js';
 import { encodeOptions, mergeOptions, type StoredOptions } from '../dispatch/policy.js';
 import type { Feature } from '../drivers/driver.js';
 import { checkQueue, demand } from '../drivers/features.js';
+import type { QueueSettings, Settings } from '../mill/options.js';
 import type { CheckedCall } from './call-checks.js';
-import type { QueueSettings, Settings } from './options.js';
 
 /** All that a call decides about its jobs, apart from their data. */
 export interface Plan {

@@ -1,7 +1,7 @@
 import { validate } from '../../shared/schema.js';
 import { snapshot } from '../../shared/snapshot.js';
 import { groupOf } from '../limits/part.js';
-import type { Core } from './core.js';
+import type { Core } from '../mill/core.js';
 import { JobRow } from './job-row.js';
 import type { Plan } from './plan.js';
 

@@ -6,32 +6,17 @@ import type { CheckedJobOptions } from '../../shared/job-options.js';
 import { DEFAULT_QUEUE } from '../../shared/lane/protocol.js';
 import { validate } from '../../shared/schema.js';
 import { snapshot } from '../../shared/snapshot.js';
+import { aCall } from '../admission/call-checks.js';
+import type { JobHandle } from '../admission/callers.js';
+import { Add } from '../admission/calls.js';
 import { policyOf, type StoredOptions } from '../dispatch/policy.js';
 import type { StoredJob } from '../drivers/stored-job.js';
-import { Fence, NOTICE, PATIENCE } from './atomic-fence.js';
-import { aCall } from './call-checks.js';
-import type { JobHandle } from './callers.js';
-import { Add } from './calls.js';
-import type { Core, Part } from './core.js';
-import { readPage } from './listing.js';
-
-/** Atomic jobs: of each, at most one run is under way across all processes. */
-export interface AtomicApi {
-  /** Makes sure that a run is under way. If one is running, it runs once more after it ends. */
-  start<Input, Result>(job: JobTarget<Input, Result>, data?: NoInfer<Input>): Promise<JobHandle<Result>>;
-  /** 1 while a run is waiting or under way, and otherwise 0. */
-  count(job: JobTarget): Promise<number>;
-  /** Cancels the run, which turns `job.isRunning()` false. Resolves, once it is over, to whether there was one. */
-  stop(job: JobTarget): Promise<boolean>;
-  /** Stops the run and starts another, with the same data unless you give new. */
-  restart<Input, Result>(job: JobTarget<Input, Result>, data?: NoInfer<Input>): Promise<JobHandle<Result>>;
-}
-
-/** The `key` of the runs that `start` adds. */
-const ATOMIC_KEY = 'threadmill:atomic';
+import type { Core } from '../mill/core.js';
+import { readPage } from '../records/listing.js';
+import { Fence, NOTICE, PATIENCE } from './fence.js';
 
 /** Names the one run of a job that may be under way, and says how it is added. */
-interface Atomic {
+export interface Atomic {
   readonly job: JobTarget;
   readonly key: string;
   readonly options?: CheckedJobOptions;
@@ -138,20 +123,3 @@ export class AtomicRuns {
 }
 
 const turnOf = ({ job, key }: Atomic): string => `${nameOf(job)}\0${key}`;
-
-export function atomicPart(core: Core): Part<AtomicApi> {
-  const runs = new AtomicRuns(core);
-  const atomicOf = (job: JobTarget): Atomic => {
-    core.admission.definitionFor(job);
-    return { job, key: ATOMIC_KEY };
-  };
-
-  // The core works with unknown results. A job's own type holds because it alone makes its result.
-  const api = {
-    start: async (job: JobTarget, data: unknown) => runs.start(atomicOf(job), data),
-    count: async (job: JobTarget) => ((await runs.find(atomicOf(job))) ? 1 : 0),
-    stop: async (job: JobTarget) => runs.stop(atomicOf(job)),
-    restart: async (job: JobTarget, data: unknown) => runs.restart(atomicOf(job), data, data === undefined),
-  } as AtomicApi;
-  return { api };
-}

@@ -1,11 +1,11 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { SingleCall } from '../admission/calls.js';
 import { HEARTBEAT, RENEWAL } from '../connection/leases.js';
 import { patiently } from '../connection/persist.js';
 import { policyOf } from '../dispatch/policy.js';
 import type { StoredJob } from '../drivers/stored-job.js';
-import type { SingleCall } from './calls.js';
-import type { Core } from './core.js';
+import type { Core } from '../mill/core.js';
 
 /** Another process hears of a cancellation by its next renewal at the latest. */
 export const NOTICE = RENEWAL + 2 * HEARTBEAT;

@@ -6,10 +6,10 @@ import type { JobTarget } from '../../shared/definition.js';
 import { JobCancelledError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
 import { Latch } from '../connection/latch.js';
+import type { Core } from '../mill/core.js';
 import { AWAITED } from './admission.js';
 import { aMapCall } from './call-checks.js';
 import { Run } from './calls.js';
-import type { Core } from './core.js';
 import type { Plan } from './plan.js';
 
 /** How far `map` reads ahead of its consumer. It goes past the first bound only while results come quickly. */

@@ -11,10 +11,10 @@ import {
 import type { JobOptions } from '../../shared/job-options.js';
 import type { Schema } from '../../shared/schema.js';
 import type { Attempt } from '../dispatch/attempt.js';
+import type { Core, Part } from '../mill/core.js';
+import { importableSource } from '../registry/job-sources.js';
 import type { SchedulesApi } from '../schedules/part.js';
 import type { JobHandle } from './callers.js';
-import type { Core, Part } from './core.js';
-import { importableSource } from './job-sources.js';
 import { map } from './map.js';
 
 /** Options of `map`. They apply to every item. */
