@@ -251,11 +251,29 @@ test('a push that resolved survives SIGKILL, and the dead owner is replaced', as
   }
 });
 
+async function withSmallFiles(program, dir) {
+  const limited = ['-c', 'ulimit -f 2048 && exec "$@"', 'sh', process.execPath, fixture(program), dir];
+  return (await promisify(execFile)('sh', limited)).stdout;
+}
+
 test('a write that the system refuses rejects that push and harms no other', async () => {
   const dir = newDir();
-  const limited = ['-c', 'ulimit -f 2048 && exec "$@"', 'sh', process.execPath, fixture('filler.mjs'), dir];
-  expect((await promisify(execFile)('sh', limited)).stdout).toBe('EFBIG\n');
+  expect(await withSmallFiles('filler.mjs', dir)).toBe('EFBIG\n');
   expect(await withBuffer(dir, drain)).toEqual(['first', 'second']);
+});
+
+test('the empty file of a refused push costs no later item, even after a crash', async () => {
+  const [dir, crashed] = [newDir(), newDir()];
+  await withBuffer(dir, (buffer) => buffer.push('a'));
+  expect(await withSmallFiles('refused.mjs', dir)).toBe('EFBIG\n');
+  await withBuffer(dir, async (buffer) => {
+    await buffer.size();
+    cpSync(dir, crashed, { recursive: true, filter: (path) => !statSync(path).isSocket() });
+  });
+  expect(await withBuffer(crashed, (buffer) => buffer.push('b', 'c').then(() => buffer.take(1)))).toEqual([
+    'a',
+  ]);
+  expect(await withBuffer(crashed, drain)).toEqual(['b', 'c']);
 });
 
 test.each([

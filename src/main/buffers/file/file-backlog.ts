@@ -104,7 +104,8 @@ export class FileBacklog implements Backlog {
     try {
       await this.#seal();
       await this.#deleteConsumed();
-      const newest = this.#segments.at(-1);
+      // A push that failed may have left an empty file, which the next opening deletes.
+      const newest = this.#segments.findLast(({ first }) => first < this.#end);
       // A cursor that was lost stays so until that has been reported.
       if (newest && !this.#cursorLost)
         await this.#cursor.write(this.#cursorFile, { first: newest.first, end: this.#end });
