@@ -138,6 +138,27 @@ test('a suspect on its last trial is not given up for what other jobs do', async
   expect(await mill.get(innocent.id)).toMatchObject({ state: 'completed' });
 });
 
+test('a last trial that its rate holds back holds up no other queue', async () => {
+  const url = await server.fresh();
+  const queues = { default: { rate: { max: 1, per: '1h' } } };
+  const jobs = [mainJob('suspect', () => {}), mainJob('other', () => 'ran')];
+  const first = await openMill({ connection: url, jobs, queues });
+  await first.run('other');
+  await first.close();
+  await (await openMill({ connection: url, work: false })).add('suspect');
+  await makeSuspects(url, ['suspect'], JSON.stringify({ trials: 2 }));
+  const onTrial = gate();
+  const connection = intercept(await driverAt(url), {
+    extend(extend, ...args) {
+      onTrial.open();
+      return extend(...args);
+    },
+  });
+  const mill = await openMill({ connection, jobs, queues });
+  await onTrial.opened;
+  expect(await mill.run('other', undefined, { queue: 'elsewhere' })).toBe('ran');
+});
+
 test('atomic jobs that never end all run again after two crashes', async () => {
   const url = await server.fresh();
   const running = new Set();

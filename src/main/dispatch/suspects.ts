@@ -58,9 +58,14 @@ export class Suspects {
     this.supervisor.fail(attempt, error, now(), { kind: 'give up' });
   }
 
-  /** The first on trial waits for a lane however long it takes, or other jobs could always get there first. */
+  /**
+   * The first on trial waits for a lane however long it takes, or other jobs could always get there first.
+   * One that is alone holds up its whole connection, so it waits neither for its queue's rate nor for long.
+   */
   leads(attempt: Attempt): boolean {
-    return this.#onTrial[0] === attempt;
+    if (attempt !== this.#alone) return this.#onTrial[0] === attempt;
+    const { feed, claimedAt } = attempt;
+    return feed.heldUntil <= now() && now() - claimedAt < 2 * feed.connection.lease;
   }
 
   /** No other job of its connection starts beside a last trial, or a run of culprits could convict anyone. */
