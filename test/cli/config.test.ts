@@ -37,6 +37,14 @@ test.each([
   [{ 'threadmill.config.mjs': '', 'threadmill.config.ts': '' }, /Keep one/],
   [{ 'threadmill.config.mjs': 'export default { threads: 1 };' }, /needs a store that processes share/],
   [{ 'threadmill.config.mjs': `export default ${OPTIONS};` }, /no store at .*jobs\.db/],
+  [
+    {
+      'threadmill.config.mjs':
+        "export default { connection: 'sqlite:a.db', connections: { b: 'sqlite:b.db' } };",
+      'a.db': '',
+    },
+    /no store at .*b\.db/,
+  ],
 ])('status says what is wrong with %j, and creates nothing', async (files, message) => {
   const { run, path } = project(files);
   const before = readdirSync(path(''));

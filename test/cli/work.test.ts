@@ -112,6 +112,7 @@ test.each([
   [['secnod'], 1, 'Did you mean \\"second\\"'],
   [['--queue', 'a', 'second'], 1, 'looks like a connection'],
   [['--log-file', 'jobs'], 1, 'Cannot write the log file'],
+  [['--read-only'], 1, 'need --port'],
 ])('work %j is refused before it touches a store', async (args, code, message) => {
   const { run, path } = project(usualFiles("connections: { second: 'sqlite:second.db' }"));
   expect(await run('work', ...args)).toMatchObject({ code, stderr: expect.stringContaining(message) });

@@ -220,6 +220,16 @@ test.each(['JOB_CANCELLED', 'RESULT_GONE', 'MILL_CLOSED'])(
   },
 );
 
+test('a wait ends with 202 when the server closes', async () => {
+  const { mill, server, call } = await served();
+  const { id } = await mill.add('echo', 1, { delay: '1h' });
+  const watch = vi.spyOn(resultsOf(mill), 'watch');
+  const answer = call(`GET /api/jobs/${id}/result`);
+  await eventually(() => expect(watch).toHaveBeenCalled());
+  await server.close();
+  expect(await answer).toMatchObject({ status: 202, body: { state: 'delayed' } });
+});
+
 test('a job that dies after a wait for it has run out is a dead letter', async () => {
   const { mill, call } = await served();
   await mill.pause();

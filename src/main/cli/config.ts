@@ -91,7 +91,7 @@ export function withOnly(wanted: string | undefined, options: MillOptions): Mill
 }
 
 /** What the default connection stands for: a URL, a driver, `memory` or `sync`. */
-export function defaultOf({ connection, connections = {} }: MillOptions): MillOptions['connection'] {
+function defaultOf({ connection, connections = {} }: MillOptions): MillOptions['connection'] {
   const named = new Map(Object.entries(connections));
   if (connection === undefined) return named.get('default') ?? 'memory';
   return (typeof connection === 'string' && named.get(connection)) || connection;

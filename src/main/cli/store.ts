@@ -4,7 +4,7 @@ import { UnsupportedError } from '../../shared/errors.js';
 import { createMill } from '../mill/create.js';
 import type { Mill } from '../mill/mill.js';
 import type { MillOptions } from '../mill/options.js';
-import { type Config, defaultOf, isShared, loadConfig, sqlitePathOf, withOnly } from './config.js';
+import { type Config, isShared, loadConfig, sqlitePathOf, withOnly } from './config.js';
 import type { StoreFlags } from './flags.js';
 
 /** What a command needs beyond a store's records. */
@@ -35,6 +35,14 @@ function refuseMemory({ file, options }: Config): never {
   );
 }
 
+function refuseMissingFiles({ connection, connections = {} }: MillOptions, folder: string): void {
+  const missing = [connection, ...Object.values(connections)]
+    .flatMap((to) => sqlitePathOf(to) ?? [])
+    .map((path) => resolve(folder, path))
+    .find((path) => !existsSync(path));
+  if (missing) throw new Error(`There is no store at ${missing}. A worker or the first job creates it.`);
+}
+
 /** Gives `use` a mill that works no jobs and fires no schedules, and closes it after. */
 export async function withStore<T>(
   flags: StoreFlags,
@@ -44,12 +52,7 @@ export async function withStore<T>(
   const config = await loadConfig(flags);
   const options = withOnly(flags.connection, config.options);
   if (!isShared(options)) refuseMemory(config);
-  const path = sqlitePathOf(defaultOf(options));
-  if (path && !creates && !existsSync(resolve(config.folder, path))) {
-    throw new Error(
-      `There is no store at ${resolve(config.folder, path)}. A worker or the first job creates it.`,
-    );
-  }
+  if (!creates) refuseMissingFiles(options, config.folder);
   const jobs = adds ? options.jobs : undefined;
   const mill = await createMill({ ...options, ...LEFT_TO_WORKERS, jobs, ...own?.(config) });
   try {

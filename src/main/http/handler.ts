@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { getRequestListener } from '@hono/node-server';
 import { coreOf } from '../mill/core-of.js';
@@ -26,7 +27,7 @@ export interface Handler {
   fetch(request: Request): Promise<Response>;
   /** For Fastify: `app.register(handler.fastify, { prefix: '/jobs' })`. */
   fastify(scope: unknown): Promise<void>;
-  /** Ends the event streams, which would keep your server from closing. Closing the mill does so too. */
+  /** Ends the event streams and the waits for results, which would keep your server from closing. Closing the mill does so too. */
   close(): void;
 }
 
@@ -43,7 +44,9 @@ function recoverBody(request: IncomingMessage & { body?: unknown; rawBody?: unkn
 export function createHandler(mill: Mill, options: HandlerOptions): Handler {
   const core = coreOf(mill);
   const settings = toHandlerSettings(options);
-  const context = { mill, core, presenter: new Presenter(settings.redact) };
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const context = { mill, core, presenter: new Presenter(settings.redact), closed: closing.signal };
   const sampler = new Sampler(context);
   const app = createApp(routeTable(context, sampler, settings), settings, (error) =>
     core.events.report(error),
@@ -74,6 +77,9 @@ export function createHandler(mill: Mill, options: HandlerOptions): Handler {
   return Object.assign(handler, {
     fetch: async (request: Request) => app.fetch(request, {}),
     fastify,
-    close: () => sampler.close(),
+    close() {
+      closing.abort();
+      sampler.close();
+    },
   });
 }

@@ -10,10 +10,10 @@ import type { Context } from './route.js';
 
 type Outcome = Pick<JobRecord, 'name' | 'state' | 'result' | 'error'>;
 
-/** A request stops waiting after `timeout`, or when its client has gone. */
+/** A request stops waiting after `timeout`, when its client has gone, or when the handler is closed. */
 interface Patience {
   timeout: number;
-  signal: AbortSignal;
+  signals: AbortSignal[];
 }
 
 const GAVE_UP = Symbol('gave up');
@@ -22,20 +22,20 @@ const GAVE_UP = Symbol('gave up');
 async function resultOf(
   id: string,
   { results }: Connection,
-  { timeout, signal }: Patience,
+  { timeout, signals }: Patience,
 ): Promise<unknown> {
   const done = new AbortController();
   let timer: NodeJS.Timeout | undefined;
   try {
     return await new Promise((resolve) => {
-      if (signal.aborted) return resolve(GAVE_UP);
+      if (signals.some(({ aborted }) => aborted)) return resolve(GAVE_UP);
       const caller = new Caller(resolve).identify({ id });
       const giveUp = () => {
         results.unwatch(caller);
         resolve(GAVE_UP);
       };
       timer = setTimeout(giveUp, timeout).unref();
-      signal.addEventListener('abort', giveUp, { signal: done.signal });
+      for (const signal of signals) signal.addEventListener('abort', giveUp, { signal: done.signal });
       results.watch(caller, true);
     });
   } finally {

@@ -10,6 +10,8 @@ export interface Context {
   mill: Mill;
   core: Core;
   presenter: Presenter;
+  /** Aborts when the handler is closed. */
+  closed: AbortSignal;
 }
 
 type ParamsOf<Path> = Path extends `${string}/:${infer Name}/${infer Rest}`

@@ -83,7 +83,7 @@ describe.skipIf(!server)('PostgreSQL under contention', () => {
     expect(failures).toContain('40P01');
   });
 
-  test('batches that meet in opposite orders never deadlock, and the counts stay true', async () => {
+  test('batches that meet in opposite orders do not deadlock, unless a rerun races a key, and the counts stay true', async () => {
     const url = await server.createDatabase();
     const drivers = await Promise.all(range(4).map(() => opened(postgres({ url }))));
     const claim = claimOf(15, { caps: new Map([['job', 4]]) });

@@ -39,6 +39,11 @@ export function workerOptions({ options, file }: Config, flags: WorkFlags): Mill
     const way = file ? `Set "jobs" in ${file}` : 'Run "threadmill init"';
     throw new InvalidOptionError(`There are no jobs to work. ${way}, or pass --jobs with their folder.`);
   }
+  // A token may come from the environment, and be meant for another command.
+  const { port, host, hosts, maxBody, readOnly, redact } = flags;
+  if (port === undefined && (host ?? hosts ?? maxBody ?? readOnly ?? redact) !== undefined) {
+    throw new InvalidOptionError('The flags for the HTTP server need --port, without which none is started.');
+  }
   return {
     ...working(flags.connection, options),
     // A config that is shared with a process that only adds may say `false`, and this command says otherwise.

@@ -78,7 +78,10 @@ export function jobRoutes(context: Context) {
         error: schema.error,
       }),
       async handle({ params: { id }, query: { timeout = USUAL_WAIT }, request: { signal } }) {
-        const patience = { timeout: Math.min(Number(timeout), LONGEST_WAIT), signal };
+        const patience = {
+          timeout: Math.min(Number(timeout), LONGEST_WAIT),
+          signals: [signal, context.closed],
+        };
         const { name, state, result, error } = await outcomeOf(context, id, patience);
         if (state === 'waiting' || state === 'delayed' || state === 'running')
           return json({ id, state }, 202);
