@@ -94,6 +94,14 @@ export const records = [
     await store.expectCounts({ oldestWaiting: 0 });
   }),
 
+  always('a job that was handed back does not hide an older one from oldestWaiting', async (store) => {
+    await store.add(newJob('young', { addedAt: 20 }));
+    const young = await store.claimOne();
+    await store.add(newJob('old', { addedAt: 10 }));
+    await store.settle(young, 'waiting');
+    await store.expectCounts({ oldestWaiting: 10 });
+  }),
+
   always('cancel changes every unfinished job and no final one', async (store) => {
     await fillEveryState(store);
     const cancelled = await store.records.cancel([...UNFINISHED, ...FINAL, 'missing']);

@@ -96,7 +96,8 @@ export function recordsBehindTickets(state: Driver): Records {
     for (const [queue, own] of counts) {
       const tickets = all.get(TICKETS + queue) ?? noCounts();
       const sent = Math.min(tickets.waiting + tickets.claimed, own.blocked);
-      const oldestWaiting = own.oldestWaiting || (sent && tickets.oldestWaiting);
+      const oldestSent = sent && tickets.oldestWaiting;
+      const oldestWaiting = Math.min(own.oldestWaiting || oldestSent, oldestSent || own.oldestWaiting);
       counts.set(queue, { ...own, waiting: own.waiting + sent, blocked: own.blocked - sent, oldestWaiting });
     }
     return counts;
