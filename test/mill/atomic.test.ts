@@ -1,5 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { eventually, memory, open, sharedStores, startProcess } from '../schedules/stores.js';
+import { mainJob } from '../support/mill.ts';
 
 const HOST = 'test/schedules/fixtures/host.mjs';
 const jobs = 'test/mill/fixtures/atomic/jobs.mjs';
@@ -51,6 +54,25 @@ describe.each([memory, ...shared])('on $store', ({ empty }) => {
     await mill.start('spin', 'ab');
     await until(['begin 1', 'end 1', 'begin 2']);
     await mill.stop('spin');
+  });
+
+  test('calls keep their order while an asynchronous schema takes its time', async () => {
+    const job = mainJob('checked', () => {}, { input: z.number().refine((time) => sleep(time, true)) });
+    const mill = await open({ connection: await empty(), jobs: [job] });
+    await mill.pause();
+    expect((await Promise.all([mill.start(job, 50), mill.stop(job)]))[1]).toBe(true);
+    await Promise.all([mill.start(job, 50), mill.start(job, 0)]);
+    expect((await mill.list({ state: 'waiting' })).jobs).toMatchObject([{ data: 0 }]);
+  });
+
+  test('a call that waits for its turn copies its data at once', async () => {
+    const { mill } = await opened(await empty());
+    await mill.pause();
+    const data = { version: 1 };
+    const calls = [mill.restart('step', data), mill.stop('step'), mill.start('step', data)];
+    data.version = 2;
+    await Promise.all(calls);
+    expect((await mill.list()).jobs.map((job) => job.data)).toEqual([{ version: 1 }, { version: 1 }]);
   });
 });
 
@@ -104,6 +126,15 @@ describe.each(shared)('across processes on $store', ({ empty }) => {
     await stopping;
     await until(['begin 1', 'end 1', 'begin 2']);
     await mill.stop('spin');
+  });
+
+  test('a mill that closes finishes the restart that it has begun, and begins no other', async () => {
+    const connection = await empty();
+    const [mill, other] = [await open({ connection, work: false }), await open({ connection, work: false })];
+    await mill.start('step', 'old');
+    const [begun, closed, late] = [mill.restart('step', 'new'), mill.close(), mill.restart('step', 'late')];
+    await Promise.all([begun, closed, expect(late).rejects.toMatchObject({ code: 'MILL_CLOSED' })]);
+    expect((await other.list({ state: 'waiting' })).jobs).toMatchObject([{ data: 'new' }]);
   });
 
   test('restarts from two mills at once keep the data', async () => {

@@ -70,6 +70,13 @@ describe.each([memory, { store: 'SQLite', empty: async () => `sqlite:${sqliteFil
       expect(await mill.count(watch)).toBe(1);
     });
 
+    test('a stop does not overtake the start before it', async () => {
+      const { presets } = await opened();
+      await presets.set('p', { job: watch });
+      const [, stopped] = await Promise.all([presets.start('p'), presets.stop('p')]);
+      expect([stopped, await presets.countRuns('p')]).toEqual([true, 0]);
+    });
+
     test("pages of runs hold each of the preset's once, and no other", async () => {
       const mill = await opened();
       await mill.presets.set('p', { job: echo });

@@ -231,6 +231,21 @@ describe('managing schedules', () => {
     expect(answers).toEqual([true, false, false, false, undefined, undefined]);
   });
 
+  test('calls keep their order behind an asynchronous schema', async () => {
+    const job = defineJob({
+      name: 'checked',
+      runIn: 'main',
+      input: z.number().refine(async () => true),
+      run() {},
+    });
+    const mill = await open({ jobs: job });
+    const [, removed] = await Promise.all([
+      mill.schedule(job, 1, { every: '1h' }),
+      mill.schedules.remove('checked'),
+    ]);
+    expect([removed, await mill.schedules.list()]).toEqual([true, []]);
+  });
+
   test.each([
     [{ cron: '0 0 30 2 *' }, 'That day never comes'],
     [{ cron: '0 0 31 2,4 *' }, 'That day never comes'],

@@ -14,6 +14,7 @@ import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
 import { readPage } from '../records/listing.js';
 import { Fence, NOTICE, PATIENCE } from './fence.js';
+import { Turns } from './turns.js';
 
 /** Names the one run of a job that may be under way, and says how it is added. */
 export interface Atomic {
@@ -25,31 +26,35 @@ export interface Atomic {
 
 /** Starts and stops runs. Calls take effect in the order they were made, also if nobody awaits them. */
 export class AtomicRuns {
-  /** The last call that has to wait, or be waited for, by run. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns: Turns;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly core: Core) {
+    this.#turns = new Turns(core.errands);
+  }
 
   async start(atomic: Atomic, data: unknown): Promise<JobHandle> {
-    const add = () => this.#add(atomic, data, false);
-    return this.#turns.has(turnOf(atomic)) ? this.#inTurn(atomic, add) : add();
+    this.core.assertOpen();
+    const copy = this.#copy(atomic, data);
+    return this.#turns.takeIfNeeded(turnOf(atomic), copy, (data) => this.#add(atomic, data, true));
   }
 
   stop(atomic: Atomic): Promise<boolean> {
-    return this.#inTurn(atomic, () => this.#fenced(atomic, (run) => this.#stop(run)));
+    return this.#turns.take(turnOf(atomic), undefined, () => this.#fenced(atomic, (run) => this.#stop(run)));
   }
 
   /** With `keepData`, the new run has the data of the old. */
-  restart(atomic: Atomic, data: unknown, keepData = false): Promise<JobHandle> {
-    const replace = async (run: StoredJob | undefined) => {
-      const kept = keepData ? run : undefined;
-      // New data that is refused must not cost the run that is under way.
-      if (!kept) await this.#checkData(nameOf(atomic.job), data);
+  async restart(atomic: Atomic, data: unknown, keepData = false): Promise<JobHandle> {
+    // A mill that is closing, or new data that is refused, must not cost the run that is under way.
+    this.core.assertOpen();
+    const copy = keepData ? undefined : this.#copy(atomic, data);
+    const replace = async (run: StoredJob | undefined, data: unknown) => {
       await this.#stop(run);
-      if (!kept) return this.#add(atomic, data, false);
-      return this.#add(atomic, decode(kept.data), policyOf(kept.options, {}).validated === true);
+      if (!keepData || !run) return this.#add(atomic, data, !keepData);
+      return this.#add(atomic, decode(run.data), policyOf(run.options, {}).validated === true);
     };
-    return this.#inTurn(atomic, () => this.#fenced(atomic, replace));
+    return this.#turns.take(turnOf(atomic), copy, (data) =>
+      this.#fenced(atomic, (run) => replace(run, data)),
+    );
   }
 
   async find({ job, key }: Atomic): Promise<StoredJob | undefined> {
@@ -67,14 +72,14 @@ export class AtomicRuns {
       : act(await find());
   }
 
-  async #checkData(name: string, data: unknown): Promise<void> {
-    const schema = this.core.admission.definitionFor(name)?.input;
-    snapshot(
-      schema ? await validate(schema, data, name) : data,
-      'data',
-      name,
-      this.core.connection().durable,
-    );
+  /** The data as it is at the call, validated. It comes in a promise only if the schema is asynchronous. */
+  #copy({ job }: Atomic, data: unknown): unknown {
+    const name = nameOf(job);
+    const copy = (value: unknown) => decode(snapshot(value, 'data', name, this.core.connection().durable));
+    const schema = this.core.admission.definitionFor(job)?.input;
+    if (!schema) return copy(data);
+    const output = validate(schema, data, name);
+    return output instanceof Promise ? output.then(copy) : copy(output);
   }
 
   /** Data that is `validated` is the schema's output, which the schema need not accept again. */
@@ -82,7 +87,7 @@ export class AtomicRuns {
     const { job, key, options, extra } = atomic;
     const { admission, settings } = this.core;
     return new Promise((resolve, reject) => {
-      this.core.assertOpen();
+      this.core.assertOpen(true);
       const definition = admission.definitionFor(job);
       const queue = options?.queue ?? definition?.queue ?? settings.defaults.queue ?? DEFAULT_QUEUE;
       const timeout =
@@ -108,17 +113,6 @@ export class AtomicRuns {
     if (durable && leased && !own) await sleep(NOTICE + grace);
     for (const until = now() + grace + PATIENCE; own?.lane && now() < until; ) await sleep(5);
     return true;
-  }
-
-  async #inTurn<Answer>(atomic: Atomic, call: () => Promise<Answer>): Promise<Answer> {
-    const turn = turnOf(atomic);
-    const answer = (this.#turns.get(turn) ?? Promise.resolve()).then(call, call);
-    this.#turns.set(turn, answer);
-    try {
-      return await answer;
-    } finally {
-      if (this.#turns.get(turn) === answer) this.#turns.delete(turn);
-    }
   }
 }
 

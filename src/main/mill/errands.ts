@@ -1,7 +1,7 @@
 import { Alarm, now } from '../../shared/clock.js';
 import type { KeepAlive } from './keep-alive.js';
 
-/** Users' code that runs outside any attempt: `failed` hooks and asynchronous schemas. `idle` and `close` wait for it. */
+/** Work outside any attempt, which `idle` and `close` wait for: `failed` hooks, asynchronous schemas, calls in line. */
 export class Errands {
   readonly #running = new Set<Promise<unknown>>();
 

@@ -4,6 +4,7 @@ import { type JobTarget, nameOf } from '../../shared/definition.js';
 import { InvalidOptionError, UnsupportedError } from '../../shared/errors.js';
 import { aSchedule } from '../../shared/schedule-spec.js';
 import { validate } from '../../shared/schema.js';
+import { Turns } from '../atomic/turns.js';
 import { demand } from '../drivers/features.js';
 import type { Core, Part } from '../mill/core.js';
 import type { Schedule, Schedules, SchedulesApi } from './api.js';
@@ -22,6 +23,7 @@ const anId = (id: unknown): string => aName(id, "A schedule's id");
 export function schedulesPart(core: Core): Part<SchedulesApi> {
   const connection = core.connection();
   const book = new Book(connection);
+  const turns = new Turns(core.errands);
   const declarations = new Declarations(core.registry, (terms) => {
     if (ticker.active) set(terms).catch((error) => core.events.report(error));
   });
@@ -33,12 +35,15 @@ export function schedulesPart(core: Core): Part<SchedulesApi> {
     if (from === connection && connection.durable) await noteRunsAmong(connection, book, ids);
   });
 
-  async function edit(id: string, change: Change): Promise<Edited> {
-    core.assertOpen(true);
-    demand(connection.driver.traits, 'cells', 'Changing a schedule');
-    const edited = await book.edit(id, change, true);
-    ticker.note(id, edited);
-    return edited;
+  /** While `checking` is a promise, this edit and the later ones of its schedule wait. */
+  function edit(id: string, change: Change, checking?: unknown): Promise<Edited> {
+    return turns.takeIfNeeded(id, checking, async () => {
+      core.assertOpen(true);
+      demand(connection.driver.traits, 'cells', 'Changing a schedule');
+      const edited = await book.edit(id, change, true);
+      ticker.note(id, edited);
+      return edited;
+    });
   }
 
   const checkData = ({ job, data }: Terms): unknown => {
@@ -47,10 +52,7 @@ export function schedulesPart(core: Core): Part<SchedulesApi> {
   };
 
   async function set(terms: Terms): Promise<Edited> {
-    const checking = checkData(terms);
-    // Otherwise the edit takes its turn at once, and calls that nobody awaited land in order.
-    if (checking instanceof Promise) await checking;
-    return edit(terms.id, (stored, now) => withTerms(stored, terms, now));
+    return edit(terms.id, (stored, now) => withTerms(stored, terms, now), checkData(terms));
   }
 
   async function schedule(job: JobTarget, data: unknown, options: unknown): Promise<Schedule> {

@@ -14,6 +14,7 @@ import { InvalidOptionError, UnknownJobError } from '../../../shared/errors.js';
 import { type CheckedJobOptions, jobOptions } from '../../../shared/job-options.js';
 import { aShortName } from '../../../shared/schedule-spec.js';
 import { AtomicRuns } from '../../atomic/runs.js';
+import { Turns } from '../../atomic/turns.js';
 import { patiently } from '../../connection/persist.js';
 import { demand } from '../../drivers/features.js';
 import type { Core } from '../../mill/core.js';
@@ -64,6 +65,7 @@ const atomicOf = ({ name, job, options }: Stored) => ({
 /** Stored variants of jobs, a cell for each. */
 export function createPresets(core: Core): Presets {
   const atomic = new AtomicRuns(core);
+  const turns = new Turns(core.errands);
   const { cells, traits } = core.connection().driver;
 
   async function read(which: string[] | { prefix: string }): Promise<Map<string, string>> {
@@ -101,6 +103,10 @@ export function createPresets(core: Core): Presets {
     if (preset.enabled) return preset;
     throw new InvalidOptionError(`Preset "${name}" is disabled. Enable it to add runs.`);
   }
+
+  /** Reads of a preset may be answered out of order, so the calls on its atomic run take turns with theirs. */
+  const inTurn = <Answer>(name: string, read: typeof known, call: (preset: Stored) => Promise<Answer>) =>
+    turns.take(name, undefined, async () => call(await read(name)));
 
   const setEnabled = async (name: string, to: boolean): Promise<boolean> =>
     (await edit(name, (preset) => preset && { ...preset, enabled: to })).after !== undefined;
@@ -142,15 +148,11 @@ export function createPresets(core: Core): Presets {
         markOf(name),
       );
     },
-    async start(name, data) {
-      const preset = await enabled(name);
-      return atomic.start(atomicOf(preset), dataFor(preset, data));
-    },
-    stop: async (name) => atomic.stop(atomicOf(await known(name))),
-    async restart(name, data) {
-      const preset = await enabled(name);
-      return atomic.restart(atomicOf(preset), dataFor(preset, data));
-    },
+    start: (name, data) =>
+      inTurn(name, enabled, (preset) => atomic.start(atomicOf(preset), dataFor(preset, data))),
+    stop: (name) => inTurn(name, known, (preset) => atomic.stop(atomicOf(preset))),
+    restart: (name, data) =>
+      inTurn(name, enabled, (preset) => atomic.restart(atomicOf(preset), dataFor(preset, data))),
     countRuns: async (name) =>
       countRuns(core, name === undefined ? await find({ prefix: PREFIX }) : [await known(name)]),
     listRuns: async (name, filter = {}) => listRuns(core, await known(name), filter),
