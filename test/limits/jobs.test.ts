@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RetryAfter } from 'threadmill';
 import { describe, expect, test, vi } from 'vitest';
+import { atEveryStep } from '../support/mill.ts';
 import { fullestWindow, latch, millWith, noting, range, stores } from './setup.js';
 
 const jobs = new URL('fixtures/jobs.mjs', import.meta.url);
@@ -236,6 +237,18 @@ describe.each([['memory', async () => 'memory'], ...(await stores('Limits on job
     });
   },
 );
+
+test("a job that is overtaken gives up its share of the queue's rate", async () => {
+  const mill = await millWith({
+    jobs: [noting('echo', undefined, (data) => data).job],
+    queues: { default: { rate: { max: 1, per: 2 } } },
+  });
+  const results = await atEveryStep(
+    () => mill.run('echo', 'low'),
+    () => mill.run('echo', 'high', { priority: 1 }),
+  );
+  for (const each of results) expect(each).toEqual(['low', 'high']);
+});
 
 test('in memory, a wall clock that jumps back an hour changes nothing', async () => {
   const { job, starts } = noting('call', 'api');

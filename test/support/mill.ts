@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createMill, defineJob } from 'threadmill';
 import { onTestFinished } from 'vitest';
 
@@ -39,6 +40,18 @@ export function gate() {
     open = resolve;
   });
   return { opened, open };
+}
+
+/** Makes two calls, the second from 0 to 39 microtasks behind the first. Resolves to each pair of results. */
+export async function atEveryStep(first, second) {
+  const results = [];
+  for (let steps = 0; steps < 40; steps++) {
+    await sleep(5);
+    const early = first(steps);
+    for (let step = 0; step < steps; step++) await undefined;
+    results.push(await Promise.all([early, second(steps)]));
+  }
+  return results;
 }
 
 export const failureOf = (promise) =>

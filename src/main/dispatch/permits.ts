@@ -52,7 +52,10 @@ export async function seekPermits(feed: Feed, count: number, supervisor: Supervi
     for (const attempt of feed.extract((each) => unfit.has(each) && each.phase === 'waiting'))
       supervisor.fail(attempt, unfit.get(attempt) as Error, now(), { kind: 'give up' });
   }
-  if (queueWait !== undefined) feed.heldUntil = now() + queueWait;
+  if (queueWait !== undefined) {
+    feed.heldUntil = now() + queueWait;
+    releaseOvertaken(feed);
+  }
   feed.ration = Math.min(queueWait === undefined ? 2 * feed.ration : 2 * granted + 1, MAX_CLAIM);
   if (parks.size > 0) {
     // The rest of a parked group goes back too, or it could overtake the job that was refused.
@@ -69,4 +72,10 @@ export async function seekPermits(feed: Feed, count: number, supervisor: Supervi
   }
   feed.pending = undefined;
   supervisor.wake();
+}
+
+/** Jobs behind one that the rate has refused cannot start, and their permits may be all that is in its way. */
+function releaseOvertaken({ jobs }: Feed): void {
+  const refused = jobs.findIndex((attempt) => attempt.phase === 'waiting' && attempt.needsPermit);
+  if (refused >= 0) for (const attempt of jobs.slice(refused)) attempt.releasePermit();
 }
