@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RetryAfter } from 'threadmill';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { atEveryStep } from '../support/mill.ts';
 import { fullestWindow, latch, millWith, noting, range, stores } from './setup.js';
 import { startStrictApi } from './strict-api.js';
 
@@ -74,6 +75,21 @@ describe.each([['memory', async () => 'memory'], ...(await stores('Throttled cal
       expect(await Promise.all([mill.run(job), mill.run(job)])).toEqual(['inner', 'inner']);
     });
 
+    test('a call within a job goes ahead of one that waits for the place of that job', async () => {
+      const [started, asked] = [latch(), latch()];
+      const { job } = noting('holder', 'api', async (_, job) => {
+        started.open();
+        await asked.opened;
+        return job.throttle('api', () => 'inside');
+      });
+      const mill = await open({ jobs: [job], limits: { api: { concurrency: 1 } } });
+      const inside = mill.run('holder');
+      await started.opened;
+      const outside = mill.throttle('api', () => 'outside');
+      asked.open();
+      expect(await Promise.all([inside, outside])).toEqual(['inside', 'outside']);
+    });
+
     test('a cancelled job stops waiting for its calls, and takes nothing', async () => {
       const waiting = latch();
       const stopped = latch();
@@ -104,6 +120,31 @@ describe.each([['memory', async () => 'memory'], ...(await stores('Throttled cal
     });
   },
 );
+
+test('a job under a keyed limit can make calls after its data has moved on', async () => {
+  const { job } = noting('upload', { name: 'api', key: ({ tenant }) => tenant }, ({ tenant, bytes }, job) => {
+    structuredClone(bytes, { transfer: [bytes.buffer] });
+    return job.throttle({ name: 'api', key: tenant }, () => 'sent');
+  });
+  const mill = await millWith({ jobs: [job], limits: { api: { concurrency: 1 } } });
+  expect(await mill.run('upload', { tenant: 'a', bytes: new Uint8Array(8) }, { transfer: true })).toBe(
+    'sent',
+  );
+});
+
+test('a call gets the permit of a job that its own job has overtaken', async () => {
+  const caller = noting('caller', undefined, (_, job) => job.throttle('api', () => 'called'));
+  const mill = await millWith({
+    jobs: [caller.job, noting('limited', 'api', () => 'ran').job],
+    limits: { api: { concurrency: 1 } },
+    queues: { default: { concurrency: 1 } },
+  });
+  const results = await atEveryStep(
+    () => mill.run('limited'),
+    () => mill.run('caller', undefined, { priority: 1 }),
+  );
+  for (const each of results) expect(each).toEqual(['ran', 'called']);
+});
 
 test('a call is repeated 100 times at most', async () => {
   const mill = await millWith({ limits: { api: { concurrency: 1 } } });

@@ -1,10 +1,14 @@
 import { decode } from '../../shared/codec/decode.js';
+import { holdsMovedBuffers } from '../../shared/codec/payload.js';
 import type { Definition } from '../../shared/definition.js';
 import { validate } from '../../shared/schema.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Settings } from '../mill/options.js';
 import { type Account, type Charge, chargesOf, findLimit, isFixed, usesOf } from './charge.js';
 import { limitOf } from './limit.js';
+
+/** Data with moved buffers cannot be read again once its job has them, so its charges are worked out once. */
+const ofMovedData = new WeakMap<object, Charge[] | Promise<Charge[]>>();
 
 /** What a job takes from its own limits. It is a promise only if the job's schema has yet to check the data. */
 export function chargesOfJob(
@@ -16,8 +20,14 @@ export function chargesOfJob(
   const { name, input, limit = [] } = definition;
   const from = (data: unknown) => chargesOf(limits, usesOf(definition, data), 'A job');
   if (limit.every(isFixed)) return from(undefined);
-  const data = decode(job.data);
-  return input && !validated ? Promise.resolve(validate(input, data, name)).then(from) : from(data);
+  const read = () => {
+    const data = decode(job.data);
+    return input && !validated ? Promise.resolve(validate(input, data, name)).then(from) : from(data);
+  };
+  if (typeof job.data === 'string' || !holdsMovedBuffers(job.data)) return read();
+  const charges = ofMovedData.get(job.data) ?? read();
+  ofMovedData.set(job.data, charges);
+  return charges;
 }
 
 /** What a job takes from its queue's rate, if there is one. */

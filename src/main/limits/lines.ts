@@ -48,26 +48,27 @@ export class Lines {
     private readonly keepAlive: KeepAlive,
   ) {}
 
-  /** A caller that is being repeated goes `ahead` of the others. */
-  join(caller: Caller, ahead = false): void {
+  /** A caller that is being repeated goes `ahead` of the others. Returns whether it has to wait. */
+  join(caller: Caller, ahead = false): boolean {
     const request = this.#requestFor(caller.charges);
     const { owner } = request;
     const known = this.#lines.get(owner);
     if (known) {
       if (ahead) known.callers.splice(known.first + (known.asking ? known.batch : 0), 0, caller);
       else known.callers.push(caller);
-      return;
+      return true;
     }
     const { keeper, permits } = this.limiter;
     if (!caller.gone && keeper instanceof LocalKeeper && keeper.take([request])[0] === AT_ONCE) {
       caller.granted(permits.issue(caller.charges, this.#paceOf(caller.charges)));
-      return;
+      return false;
     }
     const line: Line = new Line(owner, () => void this.#serve(line));
     line.callers.push(caller);
     this.#lines.set(owner, line);
     this.keepAlive.hold();
     queueMicrotask(line.ask);
+    return true;
   }
 
   close(error: Error): void {
@@ -78,7 +79,9 @@ export class Lines {
   #requestFor(charges: readonly Charge[]): Request {
     if (this.#latest?.charges === charges) return this.#latest;
     let owner = 'calls';
-    for (const charge of charges) owner += `:${groupFor(charge.limit.name, [charge])}`;
+    // A call that shares its job's place must not stand behind one that waits for that very place.
+    for (const charge of charges)
+      owner += `${charge.places ? ':' : '+'}${groupFor(charge.limit.name, [charge])}`;
     this.#latest = { charges, owner };
     return this.#latest;
   }

@@ -1,4 +1,4 @@
-import { now } from '../../shared/clock.js';
+import { Alarm, now } from '../../shared/clock.js';
 import { MillClosedError } from '../../shared/errors.js';
 import { aCallLimit } from '../../shared/limit-use.js';
 import { heed, isRetryAfter, MAX_DEFERRALS, type Pause } from '../../shared/retry-after.js';
@@ -10,11 +10,17 @@ import { accountToPause } from './job-charges.js';
 import { Limiter } from './limiter.js';
 import { type Caller, Lines } from './lines.js';
 
+/** How long a call waits before jobs that have not started must give up their permits for its limits. */
+const PATIENCE = 250;
+
 /** What `mill.throttle` and `job.throttle` share. */
 export class Throttle {
   readonly #lines = new Map<Connection, Lines>();
   /** The charges of calls that give only a name, which most do. */
   readonly #plain = new Map<unknown, Charge[]>();
+  /** The names of the limits that calls have lately had to wait for. */
+  readonly #wanted = new Set<string>();
+  readonly #patience = new Alarm(() => this.#takeBackPermits());
 
   constructor(private readonly core: Core) {}
 
@@ -34,7 +40,21 @@ export class Throttle {
       lines = new Lines(Limiter.of(connection), this.core.keepAlive);
       this.#lines.set(connection, lines);
     }
-    lines.join(caller, ahead);
+    // A store gets back the jobs that do not start, and their permits with them.
+    if (!lines.join(caller, ahead) || connection.durable) return;
+    if (this.#wanted.size === 0) this.#patience.ringBy(now() + PATIENCE);
+    for (const { limit } of caller.charges) this.#wanted.add(limit.name);
+  }
+
+  /** A job may have the permit that a call waits for, and itself wait for the thread or queue of that call's job. */
+  #takeBackPermits(): void {
+    const { dispatcher } = this.core;
+    for (const attempt of dispatcher.feeds.inTurn().flatMap(({ jobs }) => jobs)) {
+      if (attempt.handler.definition.limit?.some(({ name }) => this.#wanted.has(name)))
+        attempt.releasePermit();
+    }
+    this.#wanted.clear();
+    dispatcher.wake();
   }
 
   /**
@@ -56,6 +76,7 @@ export class Throttle {
   }
 
   close(): void {
+    this.#patience.clear();
     const error = new MillClosedError('The mill closed while the call waited for its limit.');
     for (const lines of this.#lines.values()) lines.close(error);
   }
