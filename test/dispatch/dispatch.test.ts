@@ -1,7 +1,9 @@
 import { getEventListeners } from 'node:events';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { createMill } from 'threadmill';
+import { memory } from 'threadmill/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { intercept } from '../support/drivers.mjs';
 import { failureOf, gate, JOBS, mainJob, nextEvent, openMill, runNode } from '../support/mill.ts';
 
 const range = (length) => Array.from({ length }, (_, index) => index);
@@ -210,6 +212,7 @@ test('a signal ends a map that waits for room or for its source', async () => {
 
 test('a main-thread job that nothing can settle gives up its place once that is certain', async () => {
   const program = `import { createMill } from 'threadmill';
+import { memory } from 'threadmill/testing';
     const mill = await createMill({ queues: { default: { concurrency: 1 } } });
     const task = mill.register({ name: 'a', runIn: 'main', run: (hang) => hang && new Promise(() => {}) });
     await task.run(true, { timeout: 10 }).catch(() => {});
@@ -336,4 +339,25 @@ test('one mill works several connections, and finds a job on any of them', async
   expect([(await mill.list()).jobs.length, (await mill.list({ connection: 'far' })).jobs.length]).toEqual([
     0, 1,
   ]);
+});
+
+test('a job that gets the id of one that has just been removed runs', async () => {
+  // A cancellation is not over until the claims that are under way have been answered.
+  const [asked, answered] = [gate(), gate()];
+  const slow = intercept(memory(), {
+    async claim(claim, request) {
+      asked.open();
+      await answered.opened;
+      return claim(request);
+    },
+  });
+  const mill = await openMill({ jobs: echo, connections: { slow } });
+  await mill.add(echo, 0, { connection: 'slow' });
+  await asked.opened;
+  await mill.add(echo, 'old', { id: 'own', delay: '1h' });
+  await mill.remove('own');
+  const result = mill.run(echo, 'new', { id: 'own' });
+  await mill.run(echo, 'later');
+  answered.open();
+  expect(await result).toBe('new');
 });

@@ -1,6 +1,7 @@
 import { Stop } from '../../shared/lane/slots.js';
 import type { Attempt } from '../dispatch/attempt.js';
 import { toRecord } from '../dispatch/record.js';
+import { handedBack } from '../dispatch/verdict.js';
 import { demand } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Core } from '../mill/core.js';
@@ -14,6 +15,8 @@ const PAGE = 1000;
 export class Cancellations {
   /** By id, the last call that is cancelling a job. If the job is claimed meanwhile, it must not start. */
   readonly #underWay = new Map<string, object>();
+  /** By id, the attempts that were claimed meanwhile. */
+  readonly #withheld = new Map<string, Attempt>();
 
   constructor(
     private readonly connection: Connection,
@@ -28,6 +31,12 @@ export class Cancellations {
   drop(attempt: Attempt): void {
     const { supervisor } = this.connection;
     if (supervisor.abandon(attempt, Stop.Cancelled)) supervisor.release(attempt);
+  }
+
+  /** Keeps a job that it `covers` from starting. */
+  withhold(attempt: Attempt): void {
+    this.drop(attempt);
+    this.#withheld.set(attempt.job.id, attempt);
   }
 
   /** Resolves to the jobs that were unfinished. Their callers get `errorFor`, by default `JOB_CANCELLED`. */
@@ -55,7 +64,17 @@ export class Cancellations {
       // A claim that the store answered before the cancellation may not have been read yet.
       void this.core.dispatcher.claims.answered().then(() => {
         for (const id of ids) if (this.#underWay.get(id) === ids) this.#underWay.delete(id);
+        this.#handBackWithheld();
       });
+    }
+  }
+
+  /** A job may have got its id, or been retried, just after the cancellation. The store refuses the others. */
+  #handBackWithheld(): void {
+    for (const [id, attempt] of this.#withheld) {
+      if (this.#underWay.has(id)) continue;
+      this.#withheld.delete(id);
+      if (this.connection.state !== 'closed') this.connection.settler.add(handedBack(attempt));
     }
   }
 

@@ -130,7 +130,7 @@ export class Claims {
       held.set(job, attempt);
       feed.unstarted++;
       feed.undecided++;
-      if (connection.cancellations.covers(job)) connection.cancellations.drop(attempt);
+      if (connection.cancellations.covers(job)) connection.cancellations.withhold(attempt);
       else if (!connection.works(feed.queue)) this.supervisor.handBack(attempt);
       else if (isSuspect(attempt)) this.suspects.add(attempt);
       else attempts.push(attempt);
