@@ -171,3 +171,29 @@ test('atomic jobs that never end all run again after two crashes', async () => {
   await openMill({ connection: url, jobs, lease: 500 });
   await eventually(() => expect(running.size).toBe(2));
 });
+
+test('a permit that is granted while its mill closes is given back', async () => {
+  const url = await server.fresh();
+  const [asked, tornDown] = [gate(), gate()];
+  const connection = await driverAt(url);
+  const limits = { api: { concurrency: 1 } };
+  const jobs = [
+    mainJob('limited', () => {}, { limit: 'api' }),
+    mainJob('last', () => {}, { setup() {}, teardown: tornDown.open }),
+  ];
+  const mill = await openMill({ connection, jobs, limits });
+  await mill.run('last');
+  intercept(connection.cells, {
+    async swap(swap, changes) {
+      asked.open();
+      await tornDown.opened;
+      await sleep(20);
+      return swap(changes);
+    },
+  });
+  await mill.add('limited');
+  await asked.opened;
+  await mill.close({ timeout: 0 });
+  const other = await openMill({ connection: url, limits });
+  expect(await other.limits.list()).toMatchObject([{ running: 0 }]);
+});

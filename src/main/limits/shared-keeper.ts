@@ -106,7 +106,11 @@ export class SharedKeeper implements Keeper {
   }
 
   async close(): Promise<void> {
-    await this.caughtUp();
+    // A round may grant permits that nobody wants any more, and it takes another to give them back.
+    do {
+      await this.caughtUp();
+      await nextTurn();
+    } while (this.#rounds.busy);
     this.#renewal.clear();
   }
 
