@@ -361,3 +361,14 @@ test('a job that gets the id of one that has just been removed runs', async () =
   answered.open();
   expect(await result).toBe('new');
 });
+
+test('close ends a map whose items wait for room', async () => {
+  const mill = await openMill({ jobs: echo, queues: { default: { maxSize: 2 } } });
+  await mill.pause();
+  await mill.addMany(echo, [1, 2]);
+  const failure = failureOf(mill.map(echo, range(10)).next());
+  await nextTurn();
+  expect(await mill.close()).toEqual({ unfinished: 2 });
+  expect((await failure).code).toBe('MILL_CLOSED');
+  expect((await mill.list({ state: 'waiting' })).jobs).toEqual([]);
+});

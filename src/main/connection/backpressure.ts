@@ -19,6 +19,7 @@ export class Backpressure {
   /** Whether any queue has a `maxSize`. */
   readonly applies: boolean;
   #waiting: Call[] = [];
+  #closedWith: Error | undefined;
   readonly #alarm: Alarm;
 
   constructor(
@@ -36,6 +37,13 @@ export class Backpressure {
 
   takeWaiting(): Call[] {
     return this.#waiting.splice(0).filter((call) => !call.withdrawn);
+  }
+
+  /** Refuses the calls that wait, and those that would. */
+  close(error: Error): void {
+    this.#closedWith = error;
+    this.#alarm.clear();
+    for (const call of this.takeWaiting()) call.refused(error);
   }
 
   /** The calls that fit. The others are refused, or kept waiting if they are patient. */
@@ -57,8 +65,8 @@ export class Backpressure {
         if (!full || (await this.#isStored(full))) {
           fitting.push(call);
           if (identity) keys.add(identity);
-        } else if (call.patient) this.#waiting.push(call);
-        else call.refused(this.#refusal(full));
+        } else if (call.patient && !this.#closedWith) this.#waiting.push(call);
+        else call.refused(this.#closedWith ?? this.#refusal(full));
         index++;
       }
     } catch (error) {

@@ -56,7 +56,7 @@ export class Intake {
 
   /** Refuses the calls that still wait for room. */
   close(error: Error): void {
-    for (const call of this.#backpressure.takeWaiting()) call.refused(error);
+    this.#backpressure.close(error);
   }
 
   async #flush(): Promise<void> {

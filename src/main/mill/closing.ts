@@ -33,6 +33,8 @@ const LAST_STEP = 5000;
 
 const lastStep = () => sleep(LAST_STEP, undefined, { ref: false });
 
+const tooLate = () => new MillClosedError('The mill closed before the job finished.');
+
 /** A time that can be brought forward, as a promise. */
 class Deadline {
   readonly #latch = new Latch();
@@ -76,6 +78,8 @@ export class Closing {
     const workedOff = idle(core, inMemory, (connection, queue) => connection.works(queue));
     await Promise.race([workedOff, (inMemory.length > 0 ? this.#inMemory : this.#durable).passed]);
     core.state = 'closed';
+    // Before jobs are dropped, or the calls that wait for room would get theirs.
+    for (const { intake } of connections) intake.close(tooLate());
     const dropped = await Promise.all(inMemory.map((connection) => this.#dropTheRest(connection)));
 
     for (const { alarm } of [this.#inMemory, this.#durable]) alarm.clear();
@@ -142,15 +146,13 @@ export class Closing {
   }
 
   async #disconnect(connection: Connection): Promise<void> {
-    const error = new MillClosedError('The mill closed before the job finished.');
     const deadline = lastStep();
-    connection.intake.close(error);
     await Promise.race([connection.intake.flushed(), deadline]);
     while (
       connection.settler.busy &&
       (await Promise.race([connection.settler.flushed().then(() => true), deadline]))
     );
-    await connection.results.close(error, deadline);
+    await connection.results.close(tooLate(), deadline);
     await connection.close();
   }
 
