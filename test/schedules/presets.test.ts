@@ -32,6 +32,15 @@ describe.each([memory, { store: 'SQLite', empty: async () => `sqlite:${sqliteFil
       expect(await handle.result()).toEqual({ data: { city: 'Lima', unit: 'C' }, queue: 'slow' });
     });
 
+    test.each(['add', 'start', 'restart'])('%s copies its data at the call', async (call) => {
+      const { presets } = await opened();
+      await presets.set('p', { job: echo });
+      const data = { cities: ['Lima'] };
+      const handle = presets[call]('p', data);
+      data.cities.pop();
+      expect((await (await handle).result()).data).toEqual({ cities: ['Lima'] });
+    });
+
     test('a preset that is unknown or disabled, or names an unknown job, adds nothing', async () => {
       const { presets } = await opened();
       await expect(presets.set('daily', { job: 'ecko' })).rejects.toMatchObject({ code: 'UNKNOWN_JOB' });

@@ -13,6 +13,7 @@ import { type JobTarget, nameOf } from '../../../shared/definition.js';
 import { InvalidOptionError, UnknownJobError } from '../../../shared/errors.js';
 import { type CheckedJobOptions, jobOptions } from '../../../shared/job-options.js';
 import { aShortName } from '../../../shared/schedule-spec.js';
+import { snapshot } from '../../../shared/snapshot.js';
 import { AtomicRuns } from '../../atomic/runs.js';
 import { Turns } from '../../atomic/turns.js';
 import { patiently } from '../../connection/persist.js';
@@ -54,6 +55,9 @@ function dataFor(preset: Stored, given: unknown): unknown {
   if (given === undefined) return usual;
   return isPlain(usual) && isPlain(given) ? { ...usual, ...given } : given;
 }
+
+/** A call's data is copied at once, though the preset that it goes with has yet to be read. */
+const copyOf = (data: unknown, name: string): unknown => decode(snapshot(data, 'data', name, false), true);
 
 const atomicOf = ({ name, job, options }: Stored) => ({
   job,
@@ -108,6 +112,11 @@ export function createPresets(core: Core): Presets {
   const inTurn = <Answer>(name: string, read: typeof known, call: (preset: Stored) => Promise<Answer>) =>
     turns.take(name, undefined, async () => call(await read(name)));
 
+  async function begin(how: 'start' | 'restart', name: string, data: unknown) {
+    const own = copyOf(data, name);
+    return inTurn(name, enabled, (preset) => atomic[how](atomicOf(preset), dataFor(preset, own)));
+  }
+
   const setEnabled = async (name: string, to: boolean): Promise<boolean> =>
     (await edit(name, (preset) => preset && { ...preset, enabled: to })).after !== undefined;
 
@@ -140,19 +149,18 @@ export function createPresets(core: Core): Presets {
       const given = Object.entries(anObject(options, 'The options of the call'));
       const call = Object.fromEntries(given.filter(([, value]) => value !== undefined));
       if (call.connection) refuse('"connection" in the run of a preset', 'left out', call.connection);
+      const own = call.transfer ? data : copyOf(data, name);
       const preset = await enabled(name);
       return core.admission.add(
         preset.job,
-        dataFor(preset, data),
+        dataFor(preset, own),
         { ...preset.options, ...call },
         markOf(name),
       );
     },
-    start: (name, data) =>
-      inTurn(name, enabled, (preset) => atomic.start(atomicOf(preset), dataFor(preset, data))),
+    start: (name, data) => begin('start', name, data),
     stop: (name) => inTurn(name, known, (preset) => atomic.stop(atomicOf(preset))),
-    restart: (name, data) =>
-      inTurn(name, enabled, (preset) => atomic.restart(atomicOf(preset), dataFor(preset, data))),
+    restart: (name, data) => begin('restart', name, data),
     countRuns: async (name) =>
       countRuns(core, name === undefined ? await find({ prefix: PREFIX }) : [await known(name)]),
     listRuns: async (name, filter = {}) => listRuns(core, await known(name), filter),
