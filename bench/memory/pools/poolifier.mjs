@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { FixedThreadPool } from 'poolifier';
 
@@ -6,11 +7,7 @@ export function open({ threads, settings }) {
   const pool = new FixedThreadPool(threads, file, { enableEvents: false, ...settings });
   return {
     run: (task, data, options) => pool.execute(data, task, undefined, options?.transfer),
-    async close() {
-      // poolifier unrefs its threads as it ends them, and the process would exit before it is done.
-      const keepAlive = setTimeout(() => {}, 10_000);
-      await pool.destroy();
-      clearTimeout(keepAlive);
-    },
+    // Closing is not measured, and must not be able to hold up a run.
+    close: () => Promise.race([pool.destroy(), sleep(2000)]),
   };
 }
