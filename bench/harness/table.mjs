@@ -23,7 +23,7 @@ export function formatTable(scenario, entries) {
       result.name,
       figureFormat.format(result.median),
       [Math.min(...result.values), Math.max(...result.values)].map(figureFormat.format).join(' to '),
-      best ? `${ratio.toFixed(2)}x` : '',
+      Number.isFinite(ratio) ? `${ratio.toFixed(2)}x` : '',
       result.role === 'ours' ? verdict(target, result.median, ratio) : '',
     ];
   });
