@@ -2,6 +2,7 @@ export type { ConformanceCase, MakeDriver } from './main/conformance/case.js';
 export { casesFor, conformance } from './main/conformance/index.js';
 export { newJob, settlement } from './main/conformance/samples.js';
 export type * from './main/drivers/driver.js';
+export type * from './main/drivers/journal.js';
 export { memory } from './main/drivers/memory/index.js';
 export type { FinalState, NewJob, StoredJob, StoredState } from './main/drivers/stored-job.js';
 export type { JobTestOptions } from './main/job-testing/options.js';

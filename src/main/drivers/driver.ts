@@ -1,4 +1,5 @@
 import type { Payload } from '../../shared/codec/payload.js';
+import type { Journals, Wake } from './journal.js';
 import type { FinalState, NewJob, StoredJob, StoredState } from './stored-job.js';
 
 /**
@@ -77,6 +78,8 @@ export interface Driver {
    * that uses them.
    */
   readonly flow?: Flow | undefined;
+  /** Without it, jobs have no steps, and none is settled as `delayed`. */
+  readonly journals?: Journals | undefined;
 
   /** For a broker: called once, before any claim. Without a worker to wake, claims ask the broker themselves. */
   attend?(worker: Worker): void;
@@ -198,9 +201,14 @@ export interface Report {
 export interface Settlement {
   /** As `claim` returned it, with its token. */
   readonly job: StoredJob;
-  readonly state: FinalState | 'waiting' | 'retrying';
-  /** For `retrying`: how long until it is due. */
+  readonly state: FinalState | 'waiting' | 'retrying' | 'delayed';
+  /** For `retrying` and `delayed`: how long until it is due. */
   readonly delay: number;
+  /**
+   * For `delayed`, which is as `retrying` in all else: what wakes it sooner. The job has a journal. If this is met
+   * already, the job is woken at once.
+   */
+  readonly wake?: Wake | undefined;
   readonly group: string;
   readonly attempts: number;
   /** The job has started under this lease. If it is to run again, its `expiresAt` is cleared. */

@@ -95,7 +95,7 @@ export interface NewJob extends StoredJob {
   readonly children: number;
   /**
    * If another job holds the key, give it this data. A leased one keeps it aside as its *next data*, which
-   * replaces its data whenever it returns to `waiting` or `retrying`.
+   * replaces its data whenever it returns to `waiting`, `retrying` or `delayed`.
    */
   readonly rerun: boolean;
   /**

@@ -10,6 +10,8 @@ import { isTransient } from '../runtime/retry-transient.js';
  */
 const [PATIENCE, PATIENCE_WHEN_LATE] = [5000, 1000];
 
+const PARTS = new Set<PropertyKey>(['records', 'cells', 'flow', 'journals']);
+
 const closed = () => new MillClosedError('The mill is closed.');
 
 /**
@@ -56,7 +58,7 @@ export class Cutoff {
     return new Proxy(target, {
       get: (_, key) => {
         const member: unknown = Reflect.get(target, key);
-        if (member && (key === 'records' || key === 'cells' || key === 'flow')) return this.#guard(member);
+        if (member && PARTS.has(key)) return this.#guard(member);
         if (typeof member !== 'function') return member;
         return (...args: unknown[]) => {
           if (this.#error && key !== 'close') return Promise.reject(this.#error);

@@ -10,7 +10,7 @@ import type {
   Settlement,
   Traits,
 } from '../driver.js';
-import { isLeased, type NewJob, type StoredJob } from '../stored-job.js';
+import { isFinal, isLeased, type NewJob, type StoredJob } from '../stored-job.js';
 import { MemoryCells } from './cells.js';
 import { MemoryFlow } from './flow.js';
 import { Jobs } from './jobs.js';
@@ -32,6 +32,7 @@ class MemoryDriver implements Driver {
   readonly #jobs = new Jobs();
   readonly records = new MemoryRecords(this.#jobs);
   readonly flow = new MemoryFlow(this.#jobs);
+  readonly journals = this.#jobs.journals;
   readonly cells = new MemoryCells();
   #claims = 0;
 
@@ -115,7 +116,7 @@ class MemoryDriver implements Driver {
     if (!isLeased(job.state)) return 'lost';
     if (jobs.nextData.size > 0 && jobs.nextData.has(job)) {
       if (state === 'cancelled') jobs.nextData.delete(job);
-      else if (state !== 'waiting' && state !== 'retrying') return 'rerun';
+      else if (isFinal(state)) return 'rerun';
     }
     jobs.leave(job);
     job.attempts = settlement.attempts;
@@ -128,8 +129,9 @@ class MemoryDriver implements Driver {
     if (job.trail !== settlement.trail) job.trail = settlement.trail;
     if (job.expiresAt && settlement.started) job.expiresAt = 0;
     if (state === 'waiting') jobs.wait(job);
-    else if (state === 'retrying') jobs.delay(job, state, storeTime() + settlement.delay);
-    else jobs.finish(job, state, settlement.discard);
+    else if (isFinal(state)) jobs.finish(job, state, settlement.discard);
+    else jobs.delay(job, state, storeTime() + settlement.delay);
+    if (state === 'delayed') jobs.journals.suspended(job, settlement.wake);
     return undefined;
   }
 }

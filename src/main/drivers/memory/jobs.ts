@@ -3,6 +3,7 @@ import { JobIndex } from '../job-index.js';
 import { type FinalState, hasExpired, isFinal, type NewJob, type StoredJob } from '../stored-job.js';
 import { wallTime } from './expiries.js';
 import { Indexes } from './indexes.js';
+import { MemoryJournals } from './journals.js';
 import { OrderKeys } from './order-keys.js';
 import { Queue } from './queue.js';
 import { Shelf } from './shelf.js';
@@ -23,6 +24,10 @@ export class Jobs {
   readonly due = new Timeline<StoredJob>();
   readonly history = new Shelf();
   readonly dead = new Shelf();
+  readonly journals = new MemoryJournals({
+    find: (id) => this.byId.get(id),
+    wake: (job) => this.setDue(job, storeTime()),
+  });
   readonly nextData = new Map<StoredJob, Payload>();
   /** Of each unfinished job that was debounced: when its burst ends. */
   readonly bursts = new Map<StoredJob, number>();
@@ -106,7 +111,10 @@ export class Jobs {
       this.bursts.delete(job);
     }
     if (job.ordered && !(state === 'dead' && job.hold)) this.#leaveOrder(job);
-    if (job.parent) this.#await(job, -1);
+    if (job.parent) {
+      this.#await(job, -1);
+      this.journals.childEnded(job);
+    }
     if (this.#spared.size > 0) this.#shelveChildren(job);
     if (discard) this.delete(job);
     else this.shelfOf(job).put(job);
@@ -154,6 +162,7 @@ export class Jobs {
   delete(job: StoredJob): void {
     this.byId.take(job);
     this.indexes.delete(job);
+    this.journals.delete(job);
     const brood = job.parent ? this.broods.get(job.parent) : undefined;
     if (brood && --brood.size === 0) this.broods.delete(job.parent);
     if (job.state !== 'dead') return;
