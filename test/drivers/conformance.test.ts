@@ -18,6 +18,8 @@ test.each([
   ['ignores caps', /^random calls/, bent('', 'claim', (claim) => ({ ...claim, caps: new Map() }))],
   ['retries at once', /not early$/, bent('', 'settle', each({ delay: 0 }))],
   ['trims young jobs', /minAge/, bent('records', 'trim', (bound) => ({ ...bound, minAge: 0 }))],
+  ['wakes no job', /^random calls with events/, bent('', 'settle', each({ wake: undefined }))],
+  ['drops no entry', /^writes append/, bent('journals', 'write', each({ drop: [] }))],
   ['swaps blindly', /^racing swaps/, bent('cells', 'swap', each({ expect: undefined }))],
 ])('the suite fails a driver that %s', async (_, name, make) => {
   const { run } = conformance.find((each) => name.test(each.name));

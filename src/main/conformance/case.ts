@@ -10,11 +10,16 @@ import { Probe } from './probe.js';
  */
 export type MakeDriver = (store: string) => Driver | Promise<Driver>;
 
+/** A part that a driver may have, or the trait `durable`. */
+export type Need = 'durable' | 'channel' | 'flow' | 'journals';
+
 /** One promise of the driver seam. */
 export interface ConformanceCase {
   readonly name: string;
   /** What a driver must have for this case to apply. */
-  readonly needs: 'durable' | 'channel' | 'flow' | undefined;
+  readonly needs: Need | undefined;
+  /** What it must have as well. */
+  readonly alsoNeeds?: Need | undefined;
   /** It does not apply to a driver that lacks one of these. */
   readonly features: readonly Feature[];
   /** Rejects if the driver breaks the promise. It closes every driver that it makes. */
@@ -25,32 +30,37 @@ export interface ConformanceCase {
 export type Connect = () => Promise<Probe>;
 
 export const applies = (
-  { needs, features }: Pick<ConformanceCase, 'needs' | 'features'>,
+  { needs, alsoNeeds, features }: Pick<ConformanceCase, 'needs' | 'alsoNeeds' | 'features'>,
   driver: Driver,
 ): boolean =>
   features.every((feature) => has(driver.traits, feature)) &&
-  (needs === undefined || (needs === 'durable' ? driver.traits.durable : driver[needs] !== undefined));
+  [needs, alsoNeeds].every(
+    (need) => need === undefined || (need === 'durable' ? driver.traits.durable : driver[need] !== undefined),
+  );
 
 const OF_A_DATABASE: readonly Feature[] = ['records', 'cells', 'deadLetters', 'renewal', 'fencing'];
 
 const WITH_PRIORITY: readonly Feature[] = [...OF_A_DATABASE, 'priority'];
 
+type Needed = Need | [Need, Need] | undefined;
+
 /** A case that opens its drivers itself. */
 export function shared(
-  needs: ConformanceCase['needs'],
+  needed: Needed,
   name: string,
   body: (connect: Connect) => Promise<void>,
   features = OF_A_DATABASE,
 ): ConformanceCase {
+  const [needs, alsoNeeds] = [needed].flat();
   const run = async (makeDriver: MakeDriver): Promise<void> => {
     const store = `case_${randomBytes(6).toString('hex')}`;
     const probes: Probe[] = [];
     try {
       await body(async () => {
         const driver = await makeDriver(store);
-        const all = [needs ?? [], features].flat().join('", "');
+        const all = [needed ?? [], features].flat().join('", "');
         assert.ok(
-          applies({ needs, features }, driver),
+          applies({ needs, alsoNeeds, features }, driver),
           `This case needs "${all}". Choose cases with casesFor().`,
         );
         const probe = new Probe(driver);
@@ -62,7 +72,7 @@ export function shared(
       await Promise.all(probes.map((probe) => probe.close()));
     }
   };
-  return { name, needs, features, run };
+  return { name, needs, alsoNeeds, features, run };
 }
 
 /** A case for every driver that keeps records. */
@@ -81,5 +91,5 @@ export const flowing = (name: string, body: (store: Probe) => Promise<void>): Co
 export const ranked = (
   name: string,
   body: (store: Probe) => Promise<void>,
-  needs?: ConformanceCase['needs'],
+  needs?: Needed,
 ): ConformanceCase => shared(needs, name, async (connect) => body(await connect()), WITH_PRIORITY);

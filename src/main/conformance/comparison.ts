@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import type { Refusal } from '../drivers/driver.js';
 import { isFinal, type NewJob, type StoredJob } from '../drivers/stored-job.js';
 import { ranked } from './case.js';
+import { JournalProbe } from './journal-probe.js';
 import { Model } from './model.js';
 import { assertSameItems, type Probe } from './probe.js';
-import { family, HOUR, idsOf, newJob, settlement } from './samples.js';
+import { family, HOUR, idsOf, journalWrite, newJob, settlement } from './samples.js';
 
 const QUEUES = ['main', 'main', 'other'];
 const NAMES = ['job', 'x'];
@@ -36,12 +37,14 @@ class Comparison {
     private readonly store: Probe,
     private seed: number,
     private readonly withFlow: boolean,
+    private readonly journal?: JournalProbe,
   ) {}
 
   async run(steps: number): Promise<void> {
     const { add, claim, settle, park, change, compare } = this;
     const calls = [add, add, claim, claim, settle, settle, park, change, change, compare];
     if (this.withFlow) calls.push(this.update, claim, settle);
+    if (this.journal) calls.push(this.suspend, this.suspend, this.post, this.post, this.post, claim);
     for (let step = 0; step < steps; step++) await this.#pick(calls).call(this);
     await this.compare();
   }
@@ -87,6 +90,32 @@ class Comparison {
     this.#held.push(...settlements.map(({ job }) => job).filter(({ id }) => rerun.includes(id)));
   }
 
+  async suspend(): Promise<void> {
+    const jobs = this.#held.splice(this.#below(3), 3);
+    if (jobs.length === 0) return;
+    const lost = await this.journal?.journals.write(jobs.map((job) => journalWrite(job, [])));
+    const settlements = jobs.map((job) =>
+      settlement(job, 'delayed', { wake: { events: this.#below(3), children: Infinity } }),
+    );
+    const expected = settlements.flatMap((each) => this.#model.settle(each));
+    assertSameItems(lost ?? [], idsOf(expected));
+    assertSameItems((await this.store.driver.settle(settlements, [])).map(describe), expected.map(describe));
+    await this.store.poll();
+  }
+
+  async post(): Promise<void> {
+    const { jobs } = this.#model;
+    const ids = idsOf([...jobs.filter((job) => job.wakeAt), ...jobs.slice(-3)]);
+    const posts = [0, 1, 2].map(() => ({
+      id: this.#pick([...ids, '0']),
+      key: `${this.#below(5)}`,
+      text: '',
+    }));
+    const expected = posts.map(({ id, key }) => this.#model.post(id, key, 3));
+    assert.deepEqual(await this.journal?.journals.post(posts, 3), expected);
+    await this.store.poll();
+  }
+
   async park(): Promise<void> {
     const [queue, group] = [this.#pick(QUEUES), this.#group(this.#pick(NAMES), this.#tenant())];
     const duration = this.#pick([0, 0, HOUR]);
@@ -106,13 +135,14 @@ class Comparison {
   async update(): Promise<void> {
     const jobs = this.#model.jobs.slice(-40);
     if (jobs.length === 0) return;
-    const { id, name, tenant } = this.#pick(jobs);
+    const { id, name, tenant, wakeAt } = this.#pick(jobs);
     const change = {
       id,
       priority: this.#pick([undefined, 0, 1]),
       data: this.#pick([undefined, '', `${this.#serial++}`]),
       group: this.#pick([undefined, this.#group(name, tenant)]),
-      delay: this.#pick([undefined, 0, 0, HOUR]),
+      // The contract leaves open whether a Wake outlasts a wait that is cut short.
+      delay: wakeAt ? undefined : this.#pick([undefined, 0, 0, HOUR]),
     };
     assert.deepEqual(await this.store.flow.update([change]), this.#model.update(change) ? [id] : []);
   }
@@ -212,5 +242,10 @@ export const comparison = [1, 2, 3].flatMap((seed) => [
     `random calls with order keys, tenants and updates get the answers of a plain model (seed ${seed})`,
     (store) => new Comparison(store, seed, true).run(400),
     'flow',
+  ),
+  ranked(
+    `random calls with events and waking get the answers of a plain model (seed ${seed})`,
+    (store) => new Comparison(store, seed, Boolean(store.driver.flow), new JournalProbe(store)).run(250),
+    'journals',
   ),
 ]);

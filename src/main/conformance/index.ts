@@ -6,6 +6,10 @@ import { claiming } from './claiming.js';
 import { comparison } from './comparison.js';
 import { delivery } from './delivery.js';
 import { expiry } from './expiry.js';
+import { journals } from './journals.js';
+import { journalEvents } from './journals-events.js';
+import { journalSharing } from './journals-sharing.js';
+import { journalWaking } from './journals-waking.js';
 import { keys } from './keys.js';
 import { lines } from './lines.js';
 import { order } from './order.js';
@@ -32,6 +36,10 @@ export const conformance: readonly ConformanceCase[] = [
   ...tenants,
   ...expiry,
   ...updating,
+  ...journals,
+  ...journalEvents,
+  ...journalWaking,
+  ...journalSharing,
   ...cells,
   ...sharing,
   ...comparison,

@@ -1,7 +1,14 @@
 import type { Claim, Duplicate, JobChange, Refusal, Settlement } from '../drivers/driver.js';
+import type { Posted } from '../drivers/journal.js';
 import { claimedBytes, isFinal, isLeased, type NewJob, type StoredJob } from '../drivers/stored-job.js';
 
-type Modelled = { -readonly [Field in keyof NewJob]: NewJob[Field] } & { next?: StoredJob['data'] };
+type Modelled = { -readonly [Field in keyof NewJob]: NewJob[Field] } & {
+  next?: StoredJob['data'];
+  /** The keys of its events. */
+  events?: string[];
+  /** How many events wake it. Children wake no job here, since a store need not count them exactly. */
+  wakeAt?: number | undefined;
+};
 
 /**
  * The seam's rules for jobs, written as plainly as possible and with no regard for speed. Time stands still in it,
@@ -57,17 +64,30 @@ export class Model {
     return taken;
   }
 
-  settle({ job: { id }, state, attempts, delay, discard }: Settlement): Refusal[] {
+  settle({ job: { id }, state, attempts, delay, wake, discard }: Settlement): Refusal[] {
     const job = this.#find(id);
     if (!job || !isLeased(job.state)) return [{ id, reason: 'lost' }];
     if (job.next !== undefined && isFinal(state) && state !== 'cancelled') return [{ id, reason: 'rerun' }];
     if (!isFinal(state)) job.data = job.next ?? job.data;
-    Object.assign(job, { state, attempts, next: undefined });
-    if (state === 'retrying') job.delay = delay;
+    Object.assign(job, { state, attempts, next: undefined, wakeAt: wake?.events });
+    if (state === 'retrying' || state === 'delayed') job.delay = delay;
     else if (state === 'waiting') this.#release(job);
     else this.#ended(job);
+    this.#wakeIfMet(job);
     if (discard) this.remove(id);
     return [];
+  }
+
+  post(id: string, key: string, most: number): Posted {
+    const job = this.#find(id);
+    if (!job) return 'unknown';
+    const { events = [] } = job;
+    if (events.includes(key)) return 'posted';
+    if (isFinal(job.state)) return 'finished';
+    if (events.length >= most) return 'full';
+    job.events = [...events, key];
+    this.#wakeIfMet(job);
+    return 'posted';
   }
 
   cancel(id: string): boolean {
@@ -125,6 +145,11 @@ export class Model {
 
   #release(job: Modelled): void {
     job.state = job.delay > 0 ? 'delayed' : 'waiting';
+  }
+
+  #wakeIfMet(job: Modelled): void {
+    if (job.state === 'delayed' && (job.events?.length ?? 0) >= (job.wakeAt ?? Infinity))
+      Object.assign(job, { state: 'waiting', delay: 0, wakeAt: undefined });
   }
 
   #putOff(job: Modelled, delay: number): void {

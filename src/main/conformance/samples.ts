@@ -1,5 +1,6 @@
 import type { Settlement } from '../drivers/driver.js';
-import type { NewJob, StoredJob } from '../drivers/stored-job.js';
+import type { JournalWrite } from '../drivers/journal.js';
+import { isFinal, type NewJob, type StoredJob } from '../drivers/stored-job.js';
 
 export const HOUR = 3_600_000;
 
@@ -81,11 +82,11 @@ export function settlement(
   state: Settlement['state'],
   fields: Partial<Settlement> = {},
 ): Settlement {
-  const time = state === 'waiting' || state === 'retrying' ? 0 : Date.now();
+  const time = isFinal(state) ? Date.now() : 0;
   return {
     job,
     state,
-    delay: state === 'retrying' ? HOUR : 0,
+    delay: state === 'retrying' || state === 'delayed' ? HOUR : 0,
     group: job.group,
     attempts: job.attempts + (state === 'waiting' ? 0 : 1),
     started: state !== 'waiting',
@@ -98,5 +99,22 @@ export function settlement(
     ...fields,
   };
 }
+
+/** A write of an entry for each number. */
+export const journalWrite = (
+  job: StoredJob,
+  numbers: readonly number[],
+  fields: Partial<JournalWrite> = {},
+): JournalWrite => ({
+  job,
+  entries: numbers.map((number) => ({ number, text: `entry ${number}` })),
+  drop: [],
+  taken: 0,
+  resetsAttempts: false,
+  resetsLost: false,
+  ...fields,
+});
+
+export const numbersTo = (last: number): number[] => Array.from({ length: last }, (_, index) => index + 1);
 
 export const idsOf = (jobs: readonly { id: string }[]): string[] => jobs.map((job) => job.id);
