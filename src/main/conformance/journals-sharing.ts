@@ -17,9 +17,8 @@ export const journalSharing = [
     await before.post('a', ['x']);
     await before.store.close();
     const caller = new JournalProbe(await connect());
+    await caller.store.settle(await caller.start('child', { parent: 'b' }), 'completed');
     await caller.post('a', ['x', 'y']);
-    await caller.store.add(newJob('child', { parent: 'b' }));
-    await caller.store.work('completed');
     await caller.store.close();
     const after = new JournalProbe(await connect());
     await after.store.poll();

@@ -8,6 +8,7 @@ const settlementOf = (each) => {
     job,
     state,
     delay,
+    wake: each.wake && { ...each.wake },
     group,
     attempts,
     started,
@@ -21,6 +22,8 @@ const settlementOf = (each) => {
 };
 
 const reportOf = ({ job: { id, token }, startedAt, trail }) => ({ job: { id, token }, startedAt, trail });
+
+const writeOf = ({ job: { id, token }, ...rest }) => ({ job: { id, token }, ...structuredClone(rest) });
 
 const newJobOf = (job) =>
   Object.assign(copyOf(job), {
@@ -36,7 +39,7 @@ const newJobOf = (job) =>
  */
 export function driverOn(store, link, { pollEvery, channel, inOrder }) {
   const via = (target, method, ...args) => link.call(method, args, () => target[method](...args));
-  const { records, cells, flow } = store;
+  const { records, cells, flow, journals } = store;
   return {
     traits: { label: store.name, durable: true, maxBytes: 2 ** 24, transactions: false, pollEvery, inOrder },
     open: () => link.call('open', [], () => {}),
@@ -68,6 +71,15 @@ export function driverOn(store, link, { pollEvery, channel, inOrder }) {
       update: (changes) => via(flow, 'update', [...changes]),
       tenants: (query) => via(flow, 'tenants', query),
       keys: (query) => via(flow, 'keys', query),
+    },
+    journals: {
+      write: (writes) => via(journals, 'write', writes.map(writeOf)),
+      post: (posts, most) => via(journals, 'post', structuredClone(posts), most),
+      // By another name, since `read` is a call of the cells.
+      read(given, bytes) {
+        const args = [structuredClone(given), bytes];
+        return link.call('readJournals', args, () => journals.read(...args));
+      },
     },
     cells: {
       read: (which) => via(cells, 'read', which),

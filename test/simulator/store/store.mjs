@@ -1,6 +1,7 @@
 import { Cells } from './cells.mjs';
 import { Flow } from './flow.mjs';
 import { bytesOf, copyOf, holdsOrderKey, isFinal, isLeased } from './job.mjs';
+import { Journals } from './journals.mjs';
 import { Records } from './records.mjs';
 
 const OUTCOME = ['group', 'attempts', 'startedAt', 'finishedAt', 'result', 'error', 'trail'];
@@ -33,6 +34,7 @@ export class Store {
   listeners = new Set();
   records = new Records(this);
   flow = new Flow(this);
+  journals = new Journals(this);
   /** Told of each job whose lease is taken back. */
   onExpiry = () => {};
   /** May make a job's data larger as it is stored. */
@@ -114,9 +116,10 @@ export class Store {
     if (job.nextData !== undefined && isFinal(settlement) && state !== 'cancelled') return 'rerun';
     for (const field of OUTCOME) job[field] = settlement[field];
     if (settlement.started) job.expiresAt = 0;
-    if (state === 'retrying') job.dueAt = Math.ceil(this.now() + delay);
+    if (state === 'retrying' || state === 'delayed') job.dueAt = Math.ceil(this.now() + delay);
     if (isFinal(settlement)) this.finish(job, state);
     else this.release(job, state);
+    if (state === 'delayed') this.journals.suspended(job, settlement.wake);
     if (discard && isFinal(job)) this.delete(job);
   }
 
@@ -172,6 +175,7 @@ export class Store {
     job.nextData = undefined;
     this.totals.get(job.queue)[state === 'dead' ? 'died' : state]++;
     this.countDown(job, 1);
+    this.journals.childEnded(job);
     this.#passKey(job);
   }
 
@@ -220,6 +224,7 @@ export class Store {
       children: added.children,
       leasedUntil: 0,
       nextData: undefined,
+      journal: undefined,
     });
     job.data = this.swell(job.data);
     job.position = ++this.#serial;
