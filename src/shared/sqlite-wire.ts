@@ -39,6 +39,18 @@ export type SettleRow = [
   result: string,
   error: string,
   trail: string,
+  wake: { readonly events: number; readonly children: number } | undefined,
+];
+
+/** `entries` holds the number and the text of each in turn. */
+export type WriteRow = [
+  position: number,
+  token: string,
+  entries: (number | string)[],
+  drop: readonly number[],
+  taken: number,
+  resetsAttempts: boolean,
+  resetsLost: boolean,
 ];
 
 /** `null` leaves a field as it is. */

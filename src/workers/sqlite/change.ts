@@ -4,18 +4,20 @@ import type { SqliteConnection } from './connection.js';
 import { refreshGroups } from './groups.js';
 import { passKeys } from './order.js';
 import { Tally } from './tally.js';
+import { countEnded, wakeMet } from './wake.js';
 
+// A job with an order key is blocked by that alone, though it has children if it has steps and was revived.
 const AWAIT = `
   UPDATE threadmill_jobs SET awaited = awaited + @by, state = iif(awaited + @by > 0, state, ${RELEASED})
-  WHERE id = @id AND state = 'blocked' RETURNING ${BRIEF}`;
+  WHERE id = @id AND state = 'blocked' AND order_key = '' RETURNING ${BRIEF}`;
 
 const UNSPARE = `
   UPDATE threadmill_jobs INDEXED BY threadmill_children SET spared = 0
   WHERE parent <> '' AND parent = ? AND spared = 1`;
 
 /**
- * One call's work. The call changes rows of jobs and tells of each here; `finish` then brings parents, order
- * keys, groups and counts into line, once for all of them.
+ * One call's work. The call changes rows of jobs and tells of each here; `finish` then brings parents, wakes,
+ * order keys, groups and counts into line, once for all of them.
  */
 export class Change {
   readonly time = Date.now();
@@ -23,6 +25,7 @@ export class Change {
   #groups: Map<string, [queue: string, name: string, group: string]> | undefined;
   #orderKeys: Map<string, [queue: string, key: string]> | undefined;
   #awaited: Map<string, number> | undefined;
+  #wakes: number[] | undefined;
 
   constructor(readonly db: SqliteConnection) {}
 
@@ -80,22 +83,30 @@ export class Change {
     this.#orderKeys.set(`${queue}\0${key}`, [queue, key]);
   }
 
+  /** The job's wake may be met. */
+  mayWake(position: number): void {
+    this.#wakes ??= [];
+    this.#wakes.push(position);
+  }
+
   finish(): void {
     const { db, time } = this;
     for (const [id, by] of this.#awaited ?? []) {
       const parent = db.get<Brief>(AWAIT, { id, by, time });
-      if (parent && parent[1] !== 'blocked') this.#unblocked(parent);
+      if (parent && parent[1] !== 'blocked') this.#released(parent, 'blocked');
     }
+    if (this.#awaited) for (const position of countEnded(db, this.#awaited)) this.mayWake(position);
+    if (this.#wakes) for (const job of wakeMet(db, time, this.#wakes)) this.#released(job, 'delayed');
     if (this.#orderKeys) {
-      for (const job of passKeys(db, time, [...this.#orderKeys.values()])) this.#unblocked(job);
+      for (const job of passKeys(db, time, [...this.#orderKeys.values()])) this.#released(job, 'blocked');
     }
     if (this.#groups) refreshGroups(db, [...this.#groups.values()]);
     this.#tally.write(db);
   }
 
   /** `job` is as it is now. */
-  #unblocked([position, state, ...rest]: Brief): void {
-    this.moved([position, 'blocked', ...rest], state);
+  #released([position, state, ...rest]: Brief, from: StoredState): void {
+    this.moved([position, from, ...rest], state);
   }
 
   #touch(queue: string, name: string, group: string): void {

@@ -81,6 +81,11 @@ export class SqliteConnection {
     return this.#prepare(sql).get(...values) as Row | undefined;
   }
 
+  /** Reads rows only as they are asked for. Nothing can be written until the loop is left. */
+  iterate<Row>(sql: string, ...values: unknown[]): Iterable<Row> {
+    return this.#prepare(sql).iterate(...values) as Iterable<Row>;
+  }
+
   #prepare(sql: string): Sqlite.Statement {
     let statement = this.#statements.get(sql);
     if (!statement) {

@@ -2,8 +2,8 @@ import type { JobRow, UpdateRow } from '../../shared/sqlite-wire.js';
 import { isFinal, isLeased, type StoredState } from '../../shared/stored-state.js';
 import { BRIEF, type Brief, RELEASED } from './brief.js';
 import type { Change } from './change.js';
+import { deleteJobs } from './delete.js';
 import { get } from './lookup.js';
-import { DELETE } from './settle.js';
 
 type Found = [id: string, expiresAt: number, growth: number, ...Brief];
 
@@ -22,7 +22,7 @@ const find = ({ db }: Change, ids: readonly string[], fits: (state: StoredState)
 
 const idsOf = (jobs: readonly Found[]): string[] => jobs.map((job) => job[0]);
 
-const positionsOf = (jobs: readonly Found[]): string => JSON.stringify(jobs.map((job) => job[3]));
+const positionsOf = (jobs: readonly Found[]): number[] => jobs.map((job) => job[3]);
 
 const CANCEL = `
   UPDATE threadmill_jobs SET state = 'cancelled', finished_at = ?, token = '', lease_until = 0,
@@ -42,7 +42,7 @@ export function cancel(
     change.moved(job, 'cancelled', job[7] + growth);
     if (hasPassed(expiresAt)) change.expired(job);
   }
-  change.db.run(CANCEL, change.time, positionsOf(jobs));
+  change.db.run(CANCEL, change.time, JSON.stringify(positionsOf(jobs)));
   return get(change, idsOf(jobs), brief);
 }
 
@@ -66,7 +66,7 @@ export function revive(change: Change, ids: readonly string[]): string[] {
 export function remove(change: Change, ids: readonly string[]): string[] {
   const jobs = find(change, ids, isFinal);
   for (const [, , , ...job] of jobs) change.left(job, job[1]);
-  change.db.run(DELETE, positionsOf(jobs));
+  deleteJobs(change.db, positionsOf(jobs));
   return idsOf(jobs);
 }
 

@@ -100,6 +100,29 @@ const MIGRATIONS = [
    CREATE INDEX threadmill_turns ON threadmill_groups (queue, name, priority DESC, tenant, position)
      WHERE ${HAS_TURN};
 
+   CREATE TABLE threadmill_journals (
+     position      INTEGER PRIMARY KEY,
+     events        INTEGER NOT NULL DEFAULT 0,
+     taken         INTEGER NOT NULL DEFAULT 0,
+     ended         INTEGER NOT NULL DEFAULT 0,
+     wake_events   INTEGER,
+     wake_children INTEGER
+   );
+   CREATE TABLE threadmill_entries (
+     position INTEGER NOT NULL,
+     number   INTEGER NOT NULL,
+     text     TEXT NOT NULL,
+     UNIQUE (position, number)
+   );
+   CREATE TABLE threadmill_events (
+     position INTEGER NOT NULL,
+     number   INTEGER NOT NULL,
+     key      TEXT NOT NULL,
+     text     TEXT NOT NULL,
+     UNIQUE (position, number),
+     UNIQUE (position, key)
+   );
+
    ALTER TABLE threadmill_counts ADD COLUMN expired INTEGER;
    UPDATE threadmill_counts SET expired = 0;
    ALTER TABLE threadmill_cells ADD COLUMN version INTEGER;

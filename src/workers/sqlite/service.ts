@@ -8,6 +8,7 @@ import { Change } from './change.js';
 import { claim } from './claim.js';
 import { codeOf, SqliteConnection } from './connection.js';
 import { count } from './count.js';
+import { post, readJournals, writeJournals } from './journals.js';
 import { tallyLines } from './lines.js';
 import { get, list } from './lookup.js';
 import { catchUp, outlook } from './poll.js';
@@ -15,8 +16,23 @@ import { cancel, remove, revive, update } from './records.js';
 import { extend, settle } from './settle.js';
 import { trim } from './trim.js';
 
-const READS = { outlook, get, list, count, tallyLines, tenants, keys, read };
-const CALLS = { ...READS, add, claim, extend, settle, catchUp, cancel, revive, remove, update, trim, swap };
+const READS = { outlook, get, list, count, tallyLines, tenants, keys, read, readJournals };
+const CALLS = {
+  ...READS,
+  add,
+  claim,
+  extend,
+  settle,
+  catchUp,
+  cancel,
+  revive,
+  remove,
+  update,
+  trim,
+  swap,
+  writeJournals,
+  post,
+};
 
 export type Calls = typeof CALLS;
 

@@ -4,7 +4,9 @@ import { isFinal } from '../../shared/stored-state.js';
 import { BRIEF, type Brief } from './brief.js';
 import type { Change } from './change.js';
 import { Chunked } from './chunked.js';
+import { deleteJobs } from './delete.js';
 import { park } from './groups.js';
+import { setWake } from './wake.js';
 
 // A job has a token exactly while it is leased.
 
@@ -53,8 +55,6 @@ const TAKE_NEXT_DATA = `
   UPDATE threadmill_jobs SET data = iif(?, data, next_data), next_data = NULL
   WHERE position = ?`;
 
-export const DELETE = 'DELETE FROM threadmill_jobs WHERE position IN (SELECT value FROM json_each(?))';
-
 export function settle(
   change: Change,
   rows: readonly SettleRow[],
@@ -83,6 +83,7 @@ export function settle(
       result,
       error,
       trail,
+      wake,
     ] = row;
     const [heldBy, hasNextData, dataBytes, wasDueAt, ...job] = leases[index] as Lease;
     const state = asked === 'waiting' && wasDueAt > time ? 'delayed' : asked;
@@ -102,7 +103,11 @@ export function settle(
       discarded.push(position);
       continue;
     }
-    const dueAt = state === 'retrying' ? time + Math.ceil(delay) : wasDueAt;
+    if (asked === 'delayed') {
+      setWake(db, position, wake);
+      change.mayWake(position);
+    }
+    const dueAt = asked === 'retrying' || asked === 'delayed' ? time + Math.ceil(delay) : wasDueAt;
     kept.push(
       position,
       state,
@@ -121,7 +126,7 @@ export function settle(
     change.moved(job, state, dataBytes + bytes, group);
   }
   for (const { sql, values } of SETTLE.split(kept)) db.run(sql, ...values);
-  if (discarded.length > 0) db.run(DELETE, JSON.stringify(discarded));
+  deleteJobs(db, discarded);
   for (const each of parks) park(db, time, each);
   return refusals;
 }

@@ -3,11 +3,14 @@ import { isFinal } from '../../shared/stored-state.js';
 import { BRIEF, type Brief } from './brief.js';
 import type { Change } from './change.js';
 import { LIMIT } from './connection.js';
+import { deleteJobs } from './delete.js';
 import { IS_HISTORY } from './schema.js';
-import { DELETE } from './settle.js';
 
 /** The most jobs that one call deletes, so that it holds the file's lock only briefly. */
 const BATCH = 4000;
+
+/** The same for the rows of their journals. The last journal may go over. */
+const JOURNAL_BATCH = 50_000;
 
 type Finished = [finishedAt: number, id: string, ...Brief];
 
@@ -26,32 +29,37 @@ const QUERIES = {
 // A spared job is out of the index until its parent is final, so that no later call steps over it again.
 const SPARE = 'UPDATE threadmill_jobs SET spared = 1 WHERE position = ?';
 
-export function trim(change: Change, bound: Bound): { count: number; deadIds: string[] } {
+// Only a job with `awaited` looks for spared children when it ends, and one with steps was added without.
+const MARK_PARENT = 'UPDATE threadmill_jobs SET awaited = 0 WHERE id = ? AND awaited IS NULL';
+
+/** `cutShort` says that it stopped for the size of journals, and not for the number of jobs. */
+export function trim(change: Change, bound: Bound): { count: number; deadIds: string[]; cutShort: boolean } {
   const { db, time } = change;
   const { totals, oldest } = QUERIES[bound.of];
   let [jobs, bytes] = db.get<[number, number]>(totals) ?? [0, 0];
   const [tooOld, oldEnough] = [time - bound.age, bound.minAge > 0 ? time - bound.minAge : Infinity];
   const isOver = (): boolean => jobs > bound.count || bytes > bound.bytes;
-  const positions: number[] = [];
-  const deadIds: string[] = [];
-  for (let spared = true; spared && positions.length === 0; ) {
+  const chosen: [id: string, job: Brief][] = [];
+  for (let spared = true; spared && chosen.length === 0; ) {
     spared = false;
     const most = jobs > bound.count && bytes <= bound.bytes ? Math.min(jobs - bound.count, BATCH) : BATCH;
     for (const row of db.all<string>(oldest, isOver() ? oldEnough : Math.min(tooOld, oldEnough), most)) {
       const [finishedAt, id, ...job]: Finished = JSON.parse(row);
-      const [position, state, , , , parent, , size] = job;
+      const [position, , , , , parent, , size] = job;
       if (!isOver() && finishedAt > tooOld) break;
       if (parent && !isFinal(db.get('SELECT state FROM threadmill_jobs WHERE id = ?', parent) ?? 'dead')) {
         spared = db.run(SPARE, position) > 0;
+        db.run(MARK_PARENT, parent);
         continue;
       }
-      change.left(job, state);
-      positions.push(position);
-      if (state === 'dead') deadIds.push(id);
+      chosen.push([id, job]);
       jobs--;
       bytes -= size;
     }
   }
-  if (positions.length > 0) db.run(DELETE, JSON.stringify(positions));
-  return { count: positions.length, deadIds };
+  const positions = chosen.map(([, job]) => job[0]);
+  const deleted = chosen.slice(0, deleteJobs(db, positions, JOURNAL_BATCH));
+  for (const [, job] of deleted) change.left(job, job[1]);
+  const deadIds = bound.of === 'dead' ? deleted.map(([id]) => id) : [];
+  return { count: deleted.length, deadIds, cutShort: deleted.length < chosen.length };
 }

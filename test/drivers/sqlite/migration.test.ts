@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { newJob, settlement } from 'threadmill/testing';
 import { expect, onTestFinished, test } from 'vitest';
-import { everything, idsOf, open } from './driver.js';
+import { everything, idsOf, open, suspension, writeOf } from './driver.js';
 import { temporaryFiles } from './folder.js';
 
 const file = temporaryFiles();
@@ -49,6 +49,21 @@ test('jobs of version 1 keep their priority, and share one turn beside new tenan
   const ofTenant = { tenant: 'a', group: 'of a' };
   await driver.add([newJob('a0', ofTenant), newJob('a1', ofTenant)], {});
   expect(idsOf(await driver.claim(everything))).toEqual(['keyed', 'grouped', 'a0', 'child', 'a1']);
+});
+
+test('a job of version 1 takes events, keeps entries and is woken', async () => {
+  const driver = await open(versionOne('journal.db').name);
+  const post = (key) => driver.journals.post([{ id: 'keyed', key, text: key }], 10);
+  expect(await post('early')).toEqual(['posted']);
+  const [job] = await driver.claim({ ...everything, count: 1 });
+  expect(await driver.journals.write([writeOf(job, 1)])).toEqual([]);
+  await driver.settle([suspension(job, { events: 2 })], []);
+  expect(await driver.records.get(['keyed'])).toMatchObject([{ state: 'delayed' }]);
+  await post('late');
+  expect(await driver.records.get(['keyed'])).toMatchObject([{ state: 'waiting' }]);
+  expect(await driver.journals.read([{ id: 'keyed', afterEntry: 0, afterEvent: 0 }], 1000)).toMatchObject([
+    { entries: [{ number: 1 }], events: [{ text: 'early' }, { text: 'late' }] },
+  ]);
 });
 
 test('a migration that stops midway leaves version 1 as it was', async () => {

@@ -16,6 +16,7 @@ import type {
   Traits,
   Worker,
 } from '../driver.js';
+import type { Journals } from '../journal.js';
 import { Senders } from '../senders.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
 import { inTurns } from '../turns.js';
@@ -53,6 +54,7 @@ export class WithState implements Driver {
   readonly records: Records;
   readonly cells: Cells;
   readonly flow: Flow | undefined;
+  readonly journals: Journals | undefined;
   readonly channel: Channel | undefined;
   readonly #client: BrokerClient;
   /** By queue, a reading of `now` before which its overdue messages are not looked for again. */
@@ -86,6 +88,7 @@ export class WithState implements Driver {
     this.records = recordsBehindTickets(state);
     this.cells = state.cells;
     this.flow = state.flow && flowBehindTickets(state, state.flow);
+    this.journals = state.journals;
     this.channel = state.channel;
     this.#client = new BrokerClient(broker, false, (queue) => this.#client.track(this.#takeOwed(queue)));
   }

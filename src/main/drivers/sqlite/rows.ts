@@ -1,6 +1,14 @@
 import { asText } from '../../../shared/codec/decode.js';
-import type { AddRun, JobRow, ReportRow, SettleRow, UpdateRow } from '../../../shared/sqlite-wire.js';
+import type {
+  AddRun,
+  JobRow,
+  ReportRow,
+  SettleRow,
+  UpdateRow,
+  WriteRow,
+} from '../../../shared/sqlite-wire.js';
 import type { JobChange, Report, Settlement } from '../driver.js';
+import type { JournalWrite } from '../journal.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
 
 const areAlike = (a: NewJob, b: NewJob): boolean =>
@@ -75,7 +83,21 @@ export const toSettleRow = (settlement: Settlement): SettleRow => [
   asText(settlement.result),
   settlement.error,
   settlement.trail,
+  settlement.wake,
 ];
+
+export function toWriteRow({
+  job,
+  entries,
+  drop,
+  taken,
+  resetsAttempts,
+  resetsLost,
+}: JournalWrite): WriteRow {
+  const flat: WriteRow[2] = [];
+  for (const { number, text } of entries) flat.push(number, text);
+  return [job.position, job.token, flat, drop, taken, resetsAttempts, resetsLost];
+}
 
 export const toUpdateRow = ({ id, priority, data, group, delay }: JobChange): UpdateRow => [
   id,

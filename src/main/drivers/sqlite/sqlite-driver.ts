@@ -3,6 +3,7 @@ import type { Calls } from '../../../workers/sqlite-thread.js';
 import { byPosition } from '../cursor.js';
 import type {
   AddContext,
+  Bound,
   Cells,
   Claim,
   Driver,
@@ -16,9 +17,10 @@ import type {
   Settlement,
   Traits,
 } from '../driver.js';
+import type { Journals, JournalWrite } from '../journal.js';
 import { pageOfLines } from '../lines.js';
 import type { NewJob, StoredJob } from '../stored-job.js';
-import { toAddRuns, toJob, toReportRow, toSettleRow, toUpdateRow } from './rows.js';
+import { toAddRuns, toJob, toReportRow, toSettleRow, toUpdateRow, toWriteRow } from './rows.js';
 import { type Arguments, Thread } from './thread.js';
 
 /** A job is read as one JSON text, in which its data and result, escaped, must fit in a JavaScript string. */
@@ -41,13 +43,32 @@ export class SqliteDriver implements Driver {
       (await this.#call('cancel', ids, options?.brief ?? false, options?.expired ?? false)).map(toJob),
     revive: (ids) => this.#call('revive', ids),
     remove: (ids) => this.#call('remove', ids),
-    trim: (bound) => this.#call('trim', bound),
+    trim: (bound) => this.#trim(bound),
   };
 
   readonly flow: Flow = {
     update: (changes) => this.#call('update', changes.map(toUpdateRow)),
     tenants: (query) => this.#call('tenants', query),
     keys: (query) => this.#call('keys', query),
+  };
+
+  readonly journals: Journals = {
+    write: async (writes) => {
+      const lost = await this.#call('writeJournals', writes.map(toWriteRow));
+      return lost.map((index) => (writes[index] as JournalWrite).job.id);
+    },
+    post: (posts, most) =>
+      this.#call(
+        'post',
+        posts.map(({ id, key, text }) => ({ id, key, text })),
+        most,
+      ),
+    read: (queries, bytes) =>
+      this.#call(
+        'readJournals',
+        queries.map(({ id, afterEntry, afterEvent }) => ({ id, afterEntry, afterEvent })),
+        bytes,
+      ),
   };
 
   readonly cells: Cells = {
@@ -109,6 +130,18 @@ export class SqliteDriver implements Driver {
     if (outlook.dueIn > 0) return outlook;
     const [, caughtUp] = await Promise.all([this.#call('catchUp', reapBy), this.#call('outlook', reapBy)]);
     return caughtUp;
+  }
+
+  /** Long journals take several commits, so that other calls get the file's lock in between. */
+  async #trim(bound: Bound): ReturnType<Records['trim']> {
+    let count = 0;
+    const deadIds: string[] = [];
+    for (;;) {
+      const part = await this.#call('trim', bound);
+      count += part.count;
+      deadIds.push(...part.deadIds);
+      if (!part.cutShort || !this.#thread) return { count, deadIds };
+    }
   }
 
   async #call<Name extends keyof Calls>(
