@@ -21,13 +21,14 @@ export type Call = (name: string, ...values: unknown[]) => Promise<Row[]>;
 const asIs = (text: string): string => text;
 const AS_TEXT = { getTypeParser: () => asIs };
 
-/** The functions on which leases and the places under limits depend. They do not wait long for a busy pool. */
+/** The functions on which leases, steps and the places under limits depend. They do not wait long for a busy pool. */
 const URGENT = new Set([
   'extend',
   'settle',
   'hand_back',
   'discard_completed',
   'keep_completed',
+  'write_journals',
   'read_cells',
   'swap_cells',
 ]);

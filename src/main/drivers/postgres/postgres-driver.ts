@@ -17,11 +17,12 @@ import { PostgresCells } from './cells.js';
 import { PostgresChannel } from './channel.js';
 import { Database } from './database.js';
 import { PostgresFlow } from './flow.js';
+import { PostgresJournals } from './journals.js';
 import { migrate } from './migrate.js';
 import type { Settings } from './options.js';
 import { inParts } from './parts.js';
 import { PostgresRecords } from './records.js';
-import { asInteger, fromReport, positionsOf, toJob } from './rows.js';
+import { asInteger, asRoom, fromReport, positionsOf, toJob } from './rows.js';
 import { schemaFor } from './schema.js';
 import { settle } from './settle.js';
 import { Upkeep } from './upkeep.js';
@@ -36,6 +37,7 @@ export class PostgresDriver implements Driver {
   readonly records: PostgresRecords;
   readonly cells: PostgresCells;
   readonly flow: PostgresFlow;
+  readonly journals: PostgresJournals;
   readonly #database: Database;
   readonly #upkeep: Upkeep;
 
@@ -48,6 +50,7 @@ export class PostgresDriver implements Driver {
     this.records = new PostgresRecords(this.#database, this.#upkeep);
     this.cells = new PostgresCells(this.#database, this.#upkeep);
     this.flow = new PostgresFlow(this.#database, this.#upkeep);
+    this.journals = new PostgresJournals(this.#database, this.#upkeep);
   }
 
   async open(report?: (error: Error) => void): Promise<void> {
@@ -84,11 +87,10 @@ export class PostgresDriver implements Driver {
   }: Claim): Promise<StoredJob[]> {
     this.#database.calls.lease = lease;
     const capsByName = names.map((name) => asInteger(caps.get(name) ?? count));
-    const room = Math.min(Math.max(Math.ceil(bytes), 1), Number.MAX_SAFE_INTEGER);
     const turns = after?.size
       ? [[...after.keys()].map((priority) => -priority), [...after.values()]]
       : [null, null];
-    const values = [queue, names, capsByName, asInteger(count), lease, room, ...turns, except];
+    const values = [queue, names, capsByName, asInteger(count), lease, asRoom(bytes), ...turns, except];
     const rows = await this.#database.call('claim', ...values);
     const leaseId = Number(rows.shift()?.[0]);
     const jobs = rows.map((row) => toJob(row, queue));

@@ -106,7 +106,7 @@ export const fromChange = ({ id, priority, data, group, delay }: JobChange) => (
 export const fromSettlement = (settlement: Settlement) => ({
   token: Number(settlement.job.token),
   state: settlement.state,
-  delay: settlement.state === 'retrying' ? settlement.delay : undefined,
+  delay: settlement.state === 'retrying' || settlement.state === 'delayed' ? settlement.delay : undefined,
   limit_group: settlement.group || undefined,
   attempts: settlement.attempts || undefined,
   started: settlement.startedAt || undefined,
@@ -116,6 +116,9 @@ export const fromSettlement = (settlement: Settlement) => ({
   trail: settlement.trail || undefined,
   discard: (settlement.discard && isFinal(settlement.state)) || undefined,
   ends_expiry: (settlement.started && settlement.job.expiresAt > 0) || undefined,
+  // JSON makes NULL of `Infinity`.
+  wake_events: settlement.state === 'delayed' ? settlement.wake?.events : undefined,
+  wake_children: settlement.state === 'delayed' ? settlement.wake?.children : undefined,
 });
 
 export const fromReport = ({ job, startedAt, trail }: Report) => ({
@@ -125,8 +128,10 @@ export const fromReport = ({ job, startedAt, trail }: Report) => ({
 });
 
 /** As an array literal, which `pg` would write with quotes and escapes for each number. */
+export const listOf = (values: readonly (number | boolean)[]): string => `{${values.join()}}`;
+
 export const positionsOf = (entries: readonly { job: StoredJob }[]): string =>
-  `{${entries.map(({ job }) => job.position).join()}}`;
+  listOf(entries.map(({ job }) => job.position));
 
 /** The runs of consecutive positions, which must ascend, in one group: the first and last of each, and its group. */
 export function runsOf(
@@ -144,8 +149,12 @@ export function runsOf(
     }
     lasts.push(job.position);
   }
-  return [`{${firsts.join()}}`, `{${lasts.join()}}`, groups];
+  return [listOf(firsts), listOf(lasts), groups];
 }
+
+/** A bound in bytes as a `bigint`, with room for one item at least. */
+export const asRoom = (bytes: number): number =>
+  Math.min(Math.max(Math.ceil(bytes), 1), Number.MAX_SAFE_INTEGER);
 
 /** The largest `integer`, which stands in for any larger count. */
 export const asInteger = (count: number): number => Math.min(Math.floor(count), 2 ** 31 - 1);

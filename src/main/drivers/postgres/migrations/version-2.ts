@@ -4,8 +4,8 @@
  * A ticket tells the size of its job, so that a claim can be bounded in bytes. Small jobs that were waiting
  * already count as nothing.
  *
- * Order keys, tenants, expiry and debounce get columns that are NULL for other jobs, and indexes that leave those
- * out. So no table is rewritten. Whoever had rights on `jobs` gets the same on the new tables.
+ * Order keys, tenants, expiry, debounce and journals get columns that are NULL for other jobs, and indexes that leave
+ * those out. So no table is rewritten. Whoever had rights on `jobs` gets the same on the new tables.
  */
 export const VERSION_2 = `
 -- Running calls take these tables in either order, and one that has the second may be waiting for the first. So the
@@ -47,7 +47,12 @@ ALTER TABLE jobs
   ADD ordered     text COLLATE "C",
   ADD hold        boolean,
   ADD expires_at  timestamptz,
-  ADD burst_until timestamptz;
+  ADD burst_until timestamptz,
+  ADD children_ended bigint,
+  ADD events_posted  bigint,
+  ADD events_taken   bigint,
+  ADD wake_children  bigint,
+  ADD wake_events    bigint;
 ALTER TABLE tickets ADD bytes integer NOT NULL DEFAULT 0, ADD tenant text COLLATE "C";
 ALTER TABLE heads ADD tenant text COLLATE "C";
 ALTER TABLE counts REPLICA IDENTITY FULL;
@@ -83,6 +88,27 @@ CREATE TABLE loose_keys (
   ordered text COLLATE "C" NOT NULL
 );
 
+CREATE TABLE journal_entries (
+  position bigint NOT NULL,
+  number   bigint NOT NULL,
+  body     text NOT NULL,
+  PRIMARY KEY (position, number)
+);
+
+CREATE TABLE journal_events (
+  position bigint NOT NULL,
+  number   bigint NOT NULL,
+  key      text COLLATE "C" NOT NULL,
+  body     text NOT NULL,
+  PRIMARY KEY (position, number)
+);
+CREATE UNIQUE INDEX journal_events_key ON journal_events ((position + 0), key);
+
+-- This gets its body with the other functions.
+CREATE FUNCTION delete_journal() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END';
+CREATE TRIGGER delete_journal AFTER DELETE ON jobs FOR EACH ROW WHEN (OLD.children_ended IS NOT NULL)
+  EXECUTE FUNCTION delete_journal();
+
 CREATE TYPE order_key AS (queue text COLLATE "C", ordered text COLLATE "C");
 
 CREATE TYPE offer AS (ticket tid, rank float8, position bigint, bytes integer);
@@ -99,11 +125,15 @@ BEGIN
     SELECT a.* FROM pg_class c, aclexplode(coalesce(c.relacl, acldefault('r', c.relowner))) a
     WHERE c.oid = 'jobs'::regclass AND a.grantee <> (SELECT oid FROM pg_roles WHERE rolname = current_user)
   LOOP
-    EXECUTE format('GRANT %s ON order_keys, loose_keys TO %s', granted.privilege_type,
+    EXECUTE format('GRANT %s ON order_keys, loose_keys, journal_entries, journal_events TO %s',
+      granted.privilege_type,
       CASE WHEN granted.grantee = 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
   END LOOP;
 END $$;
 
 COMMENT ON TABLE order_keys IS 'Each order key that is held, and the position of the job that holds it.';
 COMMENT ON TABLE loose_keys IS 'Order keys that may have blocked jobs and no holder, until the next poll.';
+COMMENT ON TABLE journal_entries IS 'The steps that the job at a position has stored.';
+COMMENT ON TABLE journal_events IS 'The events that were sent to the job at a position.';
+COMMENT ON COLUMN jobs.children_ended IS 'NULL unless the job has a journal.';
 `;

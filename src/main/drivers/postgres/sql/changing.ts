@@ -1,5 +1,6 @@
 import { ENTRY, FINAL, holderOf, jobNamed, ON_RELEASE } from './basics.js';
 import { SIZE } from './counts.js';
+import { HAS_JOURNAL } from './journals.js';
 import { orderKeys, PASS_KEYS } from './order.js';
 import { wireJob } from './wire.js';
 
@@ -23,7 +24,7 @@ const CHANGES =
 
 /** The final jobs that `trim` may delete, oldest first. Each condition on state has an index of its own. */
 const oldest = (state: string): string => `
-  SELECT j.position, j.finished_at, ${SIZE} AS size FROM jobs j
+  SELECT j.position, j.finished_at, ${SIZE} AS size, ${HAS_JOURNAL} AS has_journal FROM jobs j
   WHERE ${state} AND j.finished_at <= horizon
     AND (j.parent IS NULL OR NOT EXISTS (SELECT FROM ${jobNamed('j.parent')} p WHERE p.state NOT IN ${FINAL} OFFSET 0))
   ORDER BY j.finished_at, j.position + 0 LIMIT ${STEP}`;
@@ -49,7 +50,7 @@ BEGIN
   )
   INSERT INTO counts SELECT queue, name, 'ever expired', count(*) FROM cancelled WHERE expires_at <= moment
   GROUP BY queue, name;
-  PERFORM await_children(parents, -1);
+  IF parents IS NOT NULL THEN PERFORM end_children(parents); END IF;
   ${PASS_KEYS};
   RETURN QUERY SELECT ${wireJob('j.state', 'brief')} FROM jobs j WHERE j.position = ANY (positions);
 END $$;
@@ -134,6 +135,7 @@ DECLARE
   extra_jobs float8;
   extra_bytes float8;
   positions bigint[];
+  journaled bigint[];
   ids text[];
   keys order_key[];
 BEGIN
@@ -143,14 +145,18 @@ BEGIN
   FROM counts WHERE measure = ANY (states);
   IF extra_jobs > 0 OR extra_bytes > 0 THEN horizon := from_now(-least(min_age, 1e14)); END IF;
 
-  SELECT array_agg(position) INTO positions FROM (
-    SELECT position, finished_at, row_number() OVER earlier AS place, sum(size) OVER earlier - size AS bytes_before
+  SELECT array_agg(position), array_agg(position) FILTER (WHERE has_journal) INTO positions, journaled FROM (
+    SELECT position, finished_at, has_journal, row_number() OVER earlier AS place,
+      sum(size) OVER earlier - size AS bytes_before
     FROM (
       (${oldest(`dead AND j.state = 'dead'`)})
       UNION ALL
       (${oldest(`NOT dead AND j.state IN ('completed', 'failed', 'cancelled')`)})
     ) candidates WINDOW earlier AS (ORDER BY finished_at, position)
   ) ranked WHERE place <= extra_jobs OR bytes_before < extra_bytes OR finished_at <= expiry;
+  IF journaled IS NOT NULL THEN
+    positions := positions[:coalesce(array_position(positions, last_to_trim(journaled)), ${STEP})];
+  END IF;
 
   WITH gone AS (
     DELETE FROM jobs WHERE ctid = ANY (ARRAY(

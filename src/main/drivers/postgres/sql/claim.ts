@@ -148,8 +148,8 @@ BEGIN
   END IF;
 END $$;
 
--- Only processes of version 1 call this. They would take a job out of its tenant's group, or start it after it has
--- expired, so a claim that meets a job which they do not understand is undone.
+-- Only processes of version 1 call this. They would take a job out of its tenant's group, start it after it has
+-- expired, or ignore its journal, so a claim that meets a job which they do not understand is undone.
 CREATE OR REPLACE FUNCTION claim(of_queue text, names text[], caps integer[], wanted integer, lease float8)
 RETURNS SETOF wire_job ${ENTRY} AS $$
 DECLARE
@@ -157,10 +157,11 @@ DECLARE
     SELECT c FROM claim(of_queue, names, caps, wanted, lease, ${Number.MAX_SAFE_INTEGER}, NULL, NULL, NULL) c);
 BEGIN
   PERFORM FROM unnest(claimed) c, ${jobAt('c.position')} j
-  WHERE c.rest IS NOT NULL AND num_nonnulls(j.tenant, j.ordered, j.expires_at) > 0;
+  WHERE num_nonnulls(j.tenant, j.ordered, j.expires_at, j.children_ended) > 0;
   IF FOUND THEN
     RAISE feature_not_supported USING MESSAGE = format(
-      'the queue "%s" has jobs with an order key, a tenant or an expiry. Upgrade threadmill to run them.', of_queue);
+      'the queue "%s" has jobs with an order key, a tenant, an expiry or steps. Upgrade threadmill to run them.',
+      of_queue);
   END IF;
   RETURN QUERY SELECT * FROM unnest(claimed);
 END $$;

@@ -5,6 +5,7 @@ import { CELLS } from './cells.js';
 import { CHANGING } from './changing.js';
 import { CLAIM } from './claim.js';
 import { COUNTS } from './counts.js';
+import { JOURNALS } from './journals.js';
 import { LINES } from './lines.js';
 import { ORDER } from './order.js';
 import { POLL } from './poll.js';
@@ -23,6 +24,7 @@ export const FUNCTIONS = [
   LINES,
   TURNS,
   ORDER,
+  JOURNALS,
   ADD,
   CLAIM,
   SETTLE,

@@ -84,6 +84,7 @@ CREATE OR REPLACE FUNCTION settle(batch json, positions bigint[], parents text[]
 RETURNS TABLE (place bigint, reason text) ${ENTRY} AS $$
 DECLARE
   waiting bigint[];
+  suspended bigint[];
   places bigint[];
   reasons text[];
   keys order_key[];
@@ -96,7 +97,8 @@ BEGIN
         WHEN j.next_data IS NOT NULL AND s.state IN ('completed', 'failed', 'dead') THEN 'rerun' END AS refusal
     FROM ROWS FROM (unnest(positions), json_to_recordset(batch) AS (
       token bigint, state text, delay float8, limit_group text, attempts integer, started float8,
-      finished float8, result text, error text, trail text, discard boolean, ends_expiry boolean
+      finished float8, result text, error text, trail text, discard boolean, ends_expiry boolean,
+      wake_events bigint, wake_children bigint
     )) WITH ORDINALITY s LEFT JOIN ${jobAt('s.unnest')} j ON true
   ), discarded AS (
     DELETE FROM jobs WHERE ctid = ANY (ARRAY(SELECT row FROM offered WHERE refusal IS NULL AND discard))
@@ -107,20 +109,25 @@ BEGIN
     UPDATE jobs j SET token = nextval('numbers'), lease_until = NULL,
       state = CASE WHEN s.state = 'waiting' AND j.due_at > clock_timestamp() THEN 'delayed' ELSE s.state END,
       expires_at = CASE WHEN s.ends_expiry IS NULL THEN j.expires_at END,
-      due_at = CASE WHEN s.state = 'retrying' THEN from_now(s.delay) ELSE j.due_at END,
+      due_at = CASE WHEN s.state IN ('retrying', 'delayed') THEN from_now(s.delay) ELSE j.due_at END,
+      wake_events = s.wake_events, wake_children = s.wake_children,
+      children_ended = coalesce(j.children_ended, CASE WHEN s.state = 'delayed' THEN 0 END),
       data = CASE WHEN s.state = 'cancelled' THEN j.data ELSE coalesce(j.next_data, j.data) END, next_data = NULL,
       limit_group = s.limit_group, attempts = s.attempts, started_at = to_time(s.started),
       finished_at = to_time(s.finished), result = s.result, error = s.error, trail = s.trail
     FROM offered s WHERE j.ctid = s.row AND s.refusal IS NULL AND s.discard IS NULL
   )
   SELECT array_agg(position) FILTER (WHERE refusal IS NULL AND state = 'waiting'),
+    array_agg(position) FILTER (WHERE refusal IS NULL AND state = 'delayed'),
     array_agg(parent) FILTER (WHERE refusal IS NULL AND parent IS NOT NULL AND state IN ${FINAL}),
     array_agg(ordinality - 1) FILTER (WHERE refusal IS NOT NULL),
     array_agg(refusal) FILTER (WHERE refusal IS NOT NULL),
     ${orderKeys(`refusal IS NULL AND state IN ${FINAL}`)}
-  INTO waiting, parents, places, reasons, keys FROM offered;
+  INTO waiting, suspended, parents, places, reasons, keys FROM offered;
 
-  PERFORM line_up(waiting), await_children(parents, -1);
+  PERFORM line_up(waiting);
+  IF parents IS NOT NULL THEN PERFORM end_children(parents); END IF;
+  IF suspended IS NOT NULL THEN PERFORM wake_jobs(suspended); END IF;
 
   IF new_parks IS NOT NULL THEN PERFORM set_parks(new_parks); END IF;
   ${PASS_KEYS};

@@ -25,7 +25,7 @@ BEGIN
   SELECT name FROM (
     VALUES ('tickets', 20000, 0.1), ('heads', 10000, 0.1), ('counts', 2000, 0), ('leases', 1000, 0.2),
       ('parks', 5000, 0.2), ('cells', 5000, 0.2), ('order_keys', 10000, 0.2), ('loose_keys', 2000, 0.2),
-      ('jobs', 300000, 0.5)
+      ('journal_entries', 100000, 0.3), ('journal_events', 50000, 0.3), ('jobs', 300000, 0.5)
   ) rule (name, floor, share)
   WHERE pg_stat_get_dead_tuples(name::regclass) > floor + share * pg_stat_get_live_tuples(name::regclass);
 END $$;
