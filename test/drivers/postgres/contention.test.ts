@@ -1,22 +1,16 @@
 import pg from 'pg';
 import { postgres } from 'threadmill/postgres';
 import { newJob, settlement } from 'threadmill/testing';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { intercept } from '../../support/drivers.mjs';
 import { openMill } from '../../support/mill.ts';
 import { query } from '../../support/postgres.js';
-import { claimOf, opened, serverFor } from './server.js';
+import { blockedOn, claimOf, opened, serverFor } from './server.js';
 
 const server = await serverFor('PostgreSQL contention', { deadlock_timeout: '200ms' });
 
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const inEitherOrder = (items, turn) => (turn % 2 ? items.toReversed() : items);
-
-const blockedOn = (url, count) =>
-  vi.waitFor(
-    async () => expect(await query(url, 'SELECT FROM pg_locks WHERE NOT granted')).toHaveLength(count),
-    { timeout: 40_000 },
-  );
 
 describe.skipIf(!server)('PostgreSQL under contention', () => {
   test('an open transaction holds up no other adder, worker or reader of the same queue and group', async () => {

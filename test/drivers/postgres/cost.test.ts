@@ -5,7 +5,7 @@ import { newJob, settlement } from 'threadmill/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { mainJob, openMill } from '../../support/mill.ts';
 import { query } from '../../support/postgres.js';
-import { claimOf, opened, serverFor } from './server.js';
+import { claimOf, opened, serverFor, writeOf } from './server.js';
 
 const server = await serverFor('PostgreSQL cost', { autovacuum: 'off', track_functions: 'pl' });
 
@@ -94,6 +94,31 @@ const calls = {
     await driver.flow.update([{ id: first.id, delay: 0, priority: 1 }]);
     await driver.records.cancel([first.id], { brief: true, expired: true });
   },
+  async 'writing, suspending, waking and deleting a journal'(driver) {
+    const claim = claimOf(1, { queue: 'steps' });
+    await driver.add(
+      jobs(1, () => ({ queue: 'steps' })),
+      {},
+    );
+    const [job] = await driver.claim(claim);
+    await driver.journals.write([writeOf(job, [1, 2], { drop: [1] })]);
+    await driver.settle([settlement(job, 'delayed', { wake: { events: 1, children: 1 } })], []);
+    await driver.journals.post([{ id: job.id, key: 'k', text: '' }], 9);
+    const [woken] = await driver.claim(claim);
+    await driver.settle([settlement(woken, 'completed', { discard: true })], []);
+  },
+  async 'posting to a long journal, and reading pages of it'(driver) {
+    await driver.journals.post([{ id: 'long', key: `k${++serial}`, text: 'event' }], Infinity);
+    const places = [
+      [0, 0],
+      [30_000, 0],
+      [40_000, 9000],
+    ];
+    await driver.journals.read(
+      places.map(([afterEntry, afterEvent]) => ({ id: 'long', afterEntry, afterEvent })),
+      50,
+    );
+  },
   'listing a rare state of a tenant': (driver) =>
     driver.records.list({ tenant: 'flood', states: ['delayed', 'dead'], limit: 3 }),
   'listing a small tenant': (driver) => driver.records.list({ tenant: 'small 8', limit: 3 }),
@@ -120,6 +145,7 @@ describe.skipIf(!server).each(['no statistics', 'statistics of empty tables'])('
     pool.options.connectionString = await server.createDatabase();
     await driver.open();
     if (statistics !== 'no statistics') await pool.query('VACUUM ANALYZE');
+    await driver.add([newJob('long', { queue: 'long' })], {});
     for (const call of Object.values(calls)) await call(driver);
 
     const size = 10_000;
@@ -155,6 +181,14 @@ describe.skipIf(!server).each(['no statistics', 'statistics of empty tables'])('
       })),
       {},
     );
+    const [long] = await driver.claim(claimOf(1, { queue: 'long' }));
+    const numbers = Array.from({ length: 4 * size }, (_, index) => index + 1);
+    await driver.journals.write([writeOf(long, numbers)]);
+    await driver.journals.post(
+      numbers.slice(0, size).map((n) => ({ id: 'long', key: `${n}`, text: 'event' })),
+      Infinity,
+    );
+    await driver.settle([settlement(long, 'delayed', { delay: 36_500 * 86_400_000 })], []);
     const closed = ['parked', ...Array.from({ length: 2500 }, (_, index) => `closed ${index}`)];
     await driver.settle(
       [],

@@ -48,7 +48,7 @@ describe.skipIf(!server)('the PostgreSQL schema', () => {
       .update(JSON.stringify(await query(fresh, FUNCTIONS)))
       .digest('hex');
     // Once a version is released, its digest never changes.
-    expect([version, digest.slice(0, 16)]).toEqual([2, 'c18bff1dc6d35f06']);
+    expect([version, digest.slice(0, 16)]).toEqual([2, '72e54ab788443e80']);
   });
 
   test('an upgrade learns the size of the large jobs that are waiting', async () => {
@@ -185,6 +185,9 @@ describe.skipIf(!server)('the PostgreSQL schema', () => {
     expect(await query(url, read, [id])).toEqual([{ state: 'waiting', data: { userId: 7 } }]);
     const producer = await opened(postgres({ url: options.connection }));
     expect(await producer.add([newJob('in order', { ordered: 'k' })], {})).toEqual([]);
+    expect(await producer.journals.post([{ id, key: 'k', text: '' }], 1)).toEqual(['posted']);
+    await producer.records.cancel([id]);
+    expect(await producer.records.remove([id])).toEqual([id]);
   });
 
   test('a batch too large for one statement is stored whole, or not at all', async () => {

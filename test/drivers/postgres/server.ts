@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { afterAll, onTestFinished } from 'vitest';
+import { afterAll, expect, onTestFinished, vi } from 'vitest';
 import { findPostgres, query, startPostgres } from '../../support/postgres.js';
 
 /** A server for one test file, or `undefined` if PostgreSQL is not installed. */
@@ -23,6 +23,23 @@ export async function opened(driver) {
   onTestFinished(() => driver.close());
   return driver;
 }
+
+/** Waits until this many calls wait for a lock. */
+export const blockedOn = (url, count) =>
+  vi.waitFor(
+    async () => expect(await query(url, 'SELECT FROM pg_locks WHERE NOT granted')).toHaveLength(count),
+    { timeout: 40_000 },
+  );
+
+export const writeOf = (job, numbers, fields = {}) => ({
+  job,
+  entries: numbers.map((number) => ({ number, text: `entry ${number}` })),
+  drop: [],
+  taken: 0,
+  resetsAttempts: false,
+  resetsLost: false,
+  ...fields,
+});
 
 export const claimOf = (count, fields = {}) => ({
   queue: 'main',

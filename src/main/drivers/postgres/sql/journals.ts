@@ -1,7 +1,7 @@
 import { ENTRY, FINAL, jobAt, jobNamed } from './basics.js';
 
 /** About the most rows of journals that one trim deletes. A long text takes a row for each 2,000 bytes. */
-const TRIM_ROWS = 100_000;
+const TRIM_ROWS = 300_000;
 
 /** For a row of `jobs`. */
 export const HAS_JOURNAL = 'children_ended IS NOT NULL';
