@@ -194,3 +194,20 @@ test.each([5, 10])('under a rate of %d, tenants whose jobs are in hand get no se
     expect([...'abcd'].map((tenant) => countOf(starts.slice(0, 60), tenant))).toEqual([15, 15, 15, 15]);
   });
 });
+
+test.each([
+  ['in memory', { stores: [], connections: { default: 'memory' } }],
+  ['on a store', {}],
+])('%s, a retry waits for a debounced add that came during the failed run', (_, place) =>
+  scenario({ ...place, definitions: only({ attempts: 2, backoff: 30 }) }, async (world) => {
+    const worker = await open(world);
+    const options = { key: 'k', debounce: 1000 };
+    await add(worker, job({ takes: 100, ends: 'throwing' }, { options }));
+    await world.until(() => world.ledger.running.size > 0, 60_000);
+    await add(worker, job({}, { options }));
+    await finishAll(world);
+    const [, { runs, calledAt }] = world.ledger.requests;
+    expect(runs).toHaveLength(1);
+    expect(runs[0].startedAt - calledAt).toBeGreaterThan(998);
+  }),
+);

@@ -70,7 +70,7 @@ export class Model {
     if (job.next !== undefined && isFinal(state) && state !== 'cancelled') return [{ id, reason: 'rerun' }];
     if (!isFinal(state)) job.data = job.next ?? job.data;
     Object.assign(job, { state, attempts, next: undefined, wakeAt: wake?.events });
-    if (state === 'retrying' || state === 'delayed') job.delay = delay;
+    if (state === 'retrying' || state === 'delayed') job.delay = Math.max(delay, job.delay);
     else if (state === 'waiting') this.#release(job);
     else this.#ended(job);
     this.#wakeIfMet(job);

@@ -70,6 +70,21 @@ export const updating = [
     },
   ),
 
+  flowing('a retry waits for its delay or for a debounced duplicate, whichever is later', async (store) => {
+    for (const [id, hours] of [
+      ['short', 1],
+      ['long', 3],
+    ] as const) {
+      await store.add(newJob(id, { key: id }));
+      const job = await store.claimOne();
+      await store.add(debounced(`after ${id}`, 2 * HOUR, 9 * HOUR, { key: id }));
+      assert.deepEqual(await store.settle(job, 'retrying', { delay: hours * HOUR }), []);
+      await assertDueIn(store, id, 'retrying', Math.max(hours, 2));
+      await store.expect(id, { data: `after ${id}` });
+    }
+    assert.equal(Math.round((await store.driver.poll()).dueIn / HOUR), 2);
+  }),
+
   flowing('an update changes the jobs that wait or are dead, and no others', async (store) => {
     await store.add(newJobs('job', 5, { data: '1' }));
     await store.work('completed');

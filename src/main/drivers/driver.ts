@@ -202,7 +202,7 @@ export interface Settlement {
   /** As `claim` returned it, with its token. */
   readonly job: StoredJob;
   readonly state: FinalState | 'waiting' | 'retrying' | 'delayed';
-  /** For `retrying` and `delayed`: how long until it is due. */
+  /** For `retrying` and `delayed`: how long until it is due. A later `dueAt`, which a debounce has set, stays. */
   readonly delay: number;
   /**
    * For `delayed`, which is as `retrying` in all else: what wakes it sooner. The job has a journal. If this is met

@@ -107,7 +107,8 @@ export function settle(
       setWake(db, position, wake);
       change.mayWake(position);
     }
-    const dueAt = asked === 'retrying' || asked === 'delayed' ? time + Math.ceil(delay) : wasDueAt;
+    const dueAt =
+      asked === 'retrying' || asked === 'delayed' ? Math.max(time + Math.ceil(delay), wasDueAt) : wasDueAt;
     kept.push(
       position,
       state,

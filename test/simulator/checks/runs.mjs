@@ -22,13 +22,7 @@ export function checkRuns(world) {
       world.fail('early', `${job.name} began before its delay of ${delay} ms had passed.`);
     }
     const { debounce } = request.options;
-    // A retry takes the newest data whenever it is due.
-    if (
-      debounce &&
-      job.claims.at(-2)?.ending !== 'retrying' &&
-      (request.scope.store || job.runs.at(-1)?.outcome !== 'threw') &&
-      world.time < request.calledAt + debounce - 2
-    )
+    if (debounce && world.time < request.calledAt + debounce - 2)
       world.fail('early', `${job.name} began with data that had not waited ${debounce} ms.`);
     // A process that has lost its lease may begin what it was handed before it learns of that.
     const repeated = !claim?.ending && earlier.find(counts);

@@ -116,7 +116,8 @@ export class Store {
     if (job.nextData !== undefined && isFinal(settlement) && state !== 'cancelled') return 'rerun';
     for (const field of OUTCOME) job[field] = settlement[field];
     if (settlement.started) job.expiresAt = 0;
-    if (state === 'retrying' || state === 'delayed') job.dueAt = Math.ceil(this.now() + delay);
+    if (state === 'retrying' || state === 'delayed')
+      job.dueAt = Math.max(Math.ceil(this.now() + delay), job.dueAt);
     if (isFinal(settlement)) this.finish(job, state);
     else this.release(job, state);
     if (state === 'delayed') this.journals.suspended(job, settlement.wake);

@@ -130,7 +130,7 @@ class MemoryDriver implements Driver {
     if (job.expiresAt && settlement.started) job.expiresAt = 0;
     if (state === 'waiting') jobs.wait(job);
     else if (isFinal(state)) jobs.finish(job, state, settlement.discard);
-    else jobs.delay(job, state, storeTime() + settlement.delay);
+    else jobs.delay(job, state, Math.max(storeTime() + settlement.delay, job.dueAt));
     if (state === 'delayed') jobs.journals.suspended(job, settlement.wake);
     return undefined;
   }

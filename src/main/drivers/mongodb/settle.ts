@@ -130,12 +130,11 @@ function update(settlement: Settlement, now: number, stamp: string) {
   const absent = Object.entries(fields).flatMap(([field, value]) => (value === undefined ? field : []));
   if (settlement.started) absent.push('expiresAt');
   if (!isFinal(state)) {
-    const dueAt = new Date(now + Math.ceil(settlement.delay));
-    const set = { ...fields, ...(state === 'retrying' && { dueAt, wakeAt: dueAt }) };
+    const dueAt = { $max: ['$dueAt', new Date(now + Math.ceil(settlement.delay))] };
     // In a pipeline, text that starts with "$" would be read as a field.
     const steps = [
-      { $replaceWith: { $mergeObjects: ['$$ROOT', { $literal: set }] } },
-      { $set: { ...REQUEUE, ...(state === 'waiting' && readyAt(new Date(now))) } },
+      { $replaceWith: { $mergeObjects: ['$$ROOT', { $literal: fields }] } },
+      { $set: { ...REQUEUE, ...(state === 'waiting' ? readyAt(new Date(now)) : { dueAt, wakeAt: dueAt }) } },
     ];
     return absent.length > 0 ? [...steps, { $unset: absent }] : steps;
   }

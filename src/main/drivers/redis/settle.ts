@@ -112,7 +112,7 @@ const SETTLE = script(
     else
       for _, at in ipairs(run.accepted) do
         local job = settled(run, at)
-        if run.state == 'retrying' then job.dueAt = fromNow(run.delay) end
+        if run.state == 'retrying' then job.dueAt = format('%.0f', math.max(job.dueAt, fromNow(run.delay))) end
         requeue(job, run.state)
       end
     end

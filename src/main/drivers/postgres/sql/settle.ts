@@ -109,7 +109,7 @@ BEGIN
     UPDATE jobs j SET token = nextval('numbers'), lease_until = NULL,
       state = CASE WHEN s.state = 'waiting' AND j.due_at > clock_timestamp() THEN 'delayed' ELSE s.state END,
       expires_at = CASE WHEN s.ends_expiry IS NULL THEN j.expires_at END,
-      due_at = CASE WHEN s.state IN ('retrying', 'delayed') THEN from_now(s.delay) ELSE j.due_at END,
+      due_at = CASE WHEN s.state IN ('retrying', 'delayed') THEN greatest(from_now(s.delay), j.due_at) ELSE j.due_at END,
       wake_events = s.wake_events, wake_children = s.wake_children,
       children_ended = coalesce(j.children_ended, CASE WHEN s.state = 'delayed' THEN 0 END),
       data = CASE WHEN s.state = 'cancelled' THEN j.data ELSE coalesce(j.next_data, j.data) END, next_data = NULL,
