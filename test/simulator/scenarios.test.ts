@@ -897,3 +897,47 @@ test('a call whose permit lay unread in a blocked thread heeds a pause that came
     expect(finals(world)).toEqual(['completed', 'completed']);
   });
 });
+
+describe.each([
+  ['is stopped', { mainOnly: false }],
+  ['blocks its main thread', { mainOnly: true }],
+])('a process that %s blames no thread for that time', (_, how) => {
+  /** Stalls it at each of many moments after `begin` has resolved. */
+  async function expectNoErrors(role, begin) {
+    for (let after = 0; after < 0.5; after += 0.025) {
+      await scenario({ ...IN_MEMORY, definitions: only({ runIn: 'thread', grace: 100 }) }, async (world) => {
+        const worker = await open(world, { threads: 1, ...role });
+        const errors = [];
+        worker.mill.on('error', ({ message }) => errors.push(message));
+        await begin(world, worker);
+        await world.sleep(after);
+        worker.process.stall(40_000, how);
+        await world.sleep(41_000);
+        await finishAll(world);
+        expect(errors).toEqual([]);
+      });
+    }
+  }
+  const next = (world, event) => new Promise((resolve) => world.once(event, resolve));
+
+  test('during a teardown', () =>
+    expectNoErrors({ recycle: { jobs: 1 } }, (world, worker) => {
+      void add(worker, job());
+      return next(world, 'end');
+    }));
+
+  test('before a job is picked up', () =>
+    expectNoErrors({}, async (world, worker) => {
+      await add(worker, job());
+      await world.sleep(1000);
+      await add(worker, job());
+    }));
+
+  test('while a job stops', () =>
+    expectNoErrors({}, async (world, worker) => {
+      await add(worker, job({ takes: 60_000 }));
+      await untilRunning(world, 1);
+      const [{ job: running }] = world.ledger.running;
+      await worker.call('cancel', (mill) => mill.cancel(running.id), { job: running });
+    }));
+});

@@ -1,6 +1,6 @@
-import { Alarm, now } from '../../shared/clock.js';
 import { formatDuration } from '../../shared/duration.js';
 import { InvalidDataError } from '../../shared/errors.js';
+import { Countdown } from '../runtime/countdown.js';
 import type { Plan } from './plan.js';
 
 /** How long `idle`, `close` and the calls behind it wait for an asynchronous schema. */
@@ -35,11 +35,11 @@ export class Sequence {
 
 function inTime<Rows>(rows: Promise<Rows>, name: string): Promise<Rows> {
   return new Promise((resolve, reject) => {
-    const alarm = new Alarm(() => {
+    const countdown = new Countdown(() => {
       const within = `within ${formatDuration(LONGEST_VALIDATION)}, and ordered and debounced jobs wait for it`;
       reject(new InvalidDataError(`Job "${name}" was not added: its schema did not answer ${within}.`));
     });
-    alarm.ringBy(now() + LONGEST_VALIDATION);
-    void rows.then(resolve, reject).then(() => alarm.clear());
+    countdown.start(LONGEST_VALIDATION);
+    void rows.then(resolve, reject).then(() => countdown.clear());
   });
 }

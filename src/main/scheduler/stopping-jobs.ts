@@ -1,5 +1,5 @@
-import { Alarm, now } from '../../shared/clock.js';
 import type { StoredJob } from '../drivers/stored-job.js';
+import { Countdown } from '../runtime/countdown.js';
 import type { ClaimedJob } from './claimed-job.js';
 
 /** How long beyond its grace a job may take to stop before that is reported. */
@@ -20,23 +20,23 @@ function identitiesOf({ id, name, key, queue, ordered }: StoredJob): string[] {
  */
 export class StoppingJobs {
   readonly #jobs = new Map<string, ClaimedJob>();
-  /** When each is reported, unless it was already. */
-  readonly #reportAt = new Map<ClaimedJob, number>();
-  readonly #alarm = new Alarm(() => this.#reportLate());
+  /** Until each is reported. */
+  readonly #countdowns = new Map<ClaimedJob, Countdown>();
 
   constructor(private readonly report: (error: Error) => void) {}
 
   add(job: ClaimedJob): void {
-    const reportAt = now() + job.policy.grace + PATIENCE;
     for (const identity of identitiesOf(job.job)) this.#jobs.set(identity, job);
-    this.#reportAt.set(job, reportAt);
-    this.#alarm.ringBy(reportAt);
+    const countdown = this.#countdowns.get(job) ?? new Countdown(() => this.#reportLate(job));
+    this.#countdowns.set(job, countdown);
+    countdown.start(job.policy.grace + PATIENCE);
   }
 
   delete(job: ClaimedJob): void {
     for (const identity of identitiesOf(job.job))
       if (this.#jobs.get(identity) === job) this.#jobs.delete(identity);
-    this.#reportAt.delete(job);
+    this.#countdowns.get(job)?.clear();
+    this.#countdowns.delete(job);
   }
 
   /** The code of a batch is still at work on these jobs, though their claims have ended. */
@@ -60,20 +60,11 @@ export class StoppingJobs {
 
   /** A mill that has closed reports nothing more. */
   close(): void {
-    this.#alarm.clear();
+    for (const countdown of this.#countdowns.values()) countdown.clear();
   }
 
-  #reportLate(): void {
-    const time = now();
-    for (const [late, reportAt] of this.#reportAt) {
-      if (reportAt > time) {
-        this.#alarm.ringBy(reportAt);
-        continue;
-      }
-      this.#reportAt.delete(late);
-      const { name, id } = late.job;
-      const kept = 'It keeps its place under any "concurrency" until it returns: let it follow job.signal.';
-      this.report(new Error(`Job "${name}" (${id}) was told to stop, and has not. ${kept}`));
-    }
+  #reportLate({ job: { name, id } }: ClaimedJob): void {
+    const kept = 'It keeps its place under any "concurrency" until it returns: let it follow job.signal.';
+    this.report(new Error(`Job "${name}" (${id}) was told to stop, and has not. ${kept}`));
   }
 }

@@ -3,6 +3,7 @@ import { formatDuration } from '../../../shared/duration.js';
 import { decodeError } from '../../../shared/failure.js';
 import type { FromLane } from '../../../shared/lane/protocol.js';
 import { SLOTS } from '../../../shared/lane/slots.js';
+import { Countdown } from '../../runtime/countdown.js';
 import { capacity } from '../batching.js';
 import type { ExecutorEvents, Lane, Task } from '../executor.js';
 import { crash, type Ending, isSheltered, strand } from './blame.js';
@@ -38,7 +39,7 @@ export class PoolLane<T extends Task> implements Lane, IsolateListener {
   readonly #watchdog: Watchdog<T>;
   readonly #children: LaneChildren;
   readonly #age = new Alarm(() => this.retire('wear'));
-  readonly #slowTeardown = new Alarm(() => this.#giveUpTeardown());
+  readonly #slowTeardown = new Countdown(() => this.#giveUpTeardown());
   readonly #slowEnd = new Alarm(() => this.#letOthersGo());
   #shelters = false;
   #ending: Ending | undefined;
@@ -135,7 +136,7 @@ export class PoolLane<T extends Task> implements Lane, IsolateListener {
     if (!this.jobs.isEmpty) return;
     if (this.state === 'open' && this.#jobsLeft <= 0) this.retire('wear');
     else if (this.state === 'retiring' && !this.#tornDown) {
-      this.#slowTeardown.ringBy(now() + LONGEST_TEARDOWN);
+      this.#slowTeardown.start(LONGEST_TEARDOWN);
       void this.tearDown().then(() => this.end());
     }
   }

@@ -1,5 +1,6 @@
 import { Alarm, now, sleep } from '../../../shared/clock.js';
 import { Status } from '../../../shared/lane/slots.js';
+import { LONGEST_GAP } from '../../runtime/countdown.js';
 import { BATCH_TIME, isOverdue } from '../batching.js';
 import type { ExecutorEvents, Lane, Task } from '../executor.js';
 import { type Ending, mayRestart } from './blame.js';
@@ -32,8 +33,10 @@ export class Watchdog<T extends Task> implements Omit<Lane, 'recall'> {
   #stalled = false;
   /** A reading of `now`: when a stray was last looked for. */
   #searchedAt = 0;
-  /** A reading of `now`: when a sharing job was last seen to block the thread. It is left to its own timeout. */
-  #blockedAt = 0;
+  /** A reading of `now`. */
+  #inspectedAt = 0;
+  /** For how long the lane has not moved, counted as a `Countdown` does. */
+  #waited = 0;
   /** The jobs that were told to stop, each with a reading of `now`: when its grace ends. */
   readonly #stopping = new Map<Task, number>();
   readonly #grace = new Alarm(() => this.#endIfStillStopping());
@@ -79,8 +82,12 @@ export class Watchdog<T extends Task> implements Omit<Lane, 'recall'> {
       this.#stalled = true;
       jobs.recall();
     }
-    if (!pickedUp && jobs.shared.holder) this.#blockedAt = time;
-    const waited = Math.min(stood, time - this.#blockedAt);
+    const before = jobs.movedAt > this.#inspectedAt ? 0 : this.#waited;
+    const gap = Math.min(stood, time - this.#inspectedAt, LONGEST_GAP);
+    // A sharing job that blocks the thread is left to its own timeout.
+    const waited = !pickedUp && jobs.shared.holder ? 0 : before + gap;
+    this.#waited = waited;
+    this.#inspectedAt = time;
     if (status === Status.Preparing && waited > LONGEST_PREPARATION) {
       this.lane.end({
         error: new Error('loading its file and its setup took over 10 minutes'),
