@@ -2,7 +2,7 @@ import type { Claim, Report } from '../driver.js';
 import type { StoredJob } from '../stored-job.js';
 import type { RedisConnection } from './connection.js';
 import { type Columns, decodeJobs } from './record.js';
-import { repeatable, script } from './script.js';
+import { finite, repeatable, script } from './script.js';
 
 /**
  * Reads records and data until they reach a number of bytes. Asking for each job's size would slow small jobs down,
@@ -148,7 +148,7 @@ const EXTEND = repeatable(
 export async function claim(redis: RedisConnection, request: Claim): Promise<StoredJob[]> {
   redis.calls.lease = request.lease;
   const caps = Object.fromEntries([...request.caps].filter(([, cap]) => cap < request.count));
-  const bytes = request.bytes === Infinity ? undefined : request.bytes;
+  const bytes = finite(request.bytes ?? Infinity);
   const after = Array.from(request.after ?? [], ([priority, tenant]) => [String(priority), tenant]);
   const sent = { ...request, caps, bytes, after, except: request.except ?? [] };
   const reply = await redis.run<[token: string, jobs: Columns] | null>(CLAIM, sent);

@@ -9,6 +9,7 @@ import type { Client } from './client.js';
 import { RedisConnection } from './connection.js';
 import { RedisFlow } from './flow.js';
 import { inspect } from './inspect.js';
+import { RedisJournals } from './journals.js';
 import { poll } from './poll.js';
 import { RedisRecords } from './records.js';
 import { settle } from './settle.js';
@@ -91,6 +92,7 @@ export function redis(options: RedisOptions): Driver {
     records: new RedisRecords(connection, senders),
     cells: new RedisCells(connection),
     flow: new RedisFlow(connection, senders),
+    journals: new RedisJournals(connection, senders),
   };
 }
 

@@ -11,6 +11,10 @@ export const FORMAT = 2;
  *
  * The head of a tenant's line has 16 zeros and `tenant·` before its position. So the heads of one rank begin with
  * those of the tenants, in the order of their turns. Its position may be lower than that of the line's first job.
+ *
+ * The *items* of a journal are its entries and events, and their numbers have 16 digits. Its *header* is these, with
+ * spaces between: the job's position, the bytes that its items count for, its highest entry so far, its number of
+ * events, `taken`, `ended`, the two counts of its `Wake` if they are finite, and 1 if it spares children.
  */
 export const KEYS = [
   'meta', //         hash     format, counters, and the size of each shelf
@@ -35,7 +39,12 @@ export const KEYS = [
   'expiries', //     sorted   id by `expiresAt`, of unfinished jobs that are not leased
   'history', //      sorted   id by finishing time. This and `dead` are the *shelves*
   'dead', //         sorted   id by finishing time
-  'spared', //       set      unfinished parents, some of whose children were taken off the shelves
+  'spared', //       set      unfinished parents, some of whose children were taken off the shelves. One with a
+  //                          journal notes that in its header, and is here only once it is final
+  'journals', //     hash     id → header
+  'journalIndex', // ordered  position `e` number size, of an entry; position `v` number size, a space and key, of an event
+  'journalTexts', // hash     position `e` number, or position, a space and key → text
+  'journalTrash', // list     the positions of deleted jobs whose items are still to be freed
   'cells', //        hash     key → value
   'cellKeys', //     ordered  key
   'cellExpiry', //   sorted   key by expiry

@@ -13,7 +13,8 @@ const GET = script('reads', 'return columns(request.ids, request.brief)');
 const CANCEL = script(
   'changes',
   `
-  local held, leaving, cancelled, freed = {}, {}, {}, {}
+  local held, leaving, cancelled, freed, endedOf = {}, {}, {}, {}, {}
+  loadJournals(request.ids)
   for at, lease in ipairs(readMany('HMGET', leases, request.ids)) do held[request.ids[at]] = lease end
 
   local function hasExpired(job, lease)
@@ -35,6 +36,11 @@ const CANCEL = script(
   for at, job in ipairs(leaving) do
     job.state, job.finishedAt = 'cancelled', fromNow(0)
     job.size = call('HSTRLEN', data, job.id) + #string.match(job.texts, '^%Z*%z(.*)') - 2
+    local journal = journalOf[job.id]
+    if journal then
+      job.size = job.size + journal.bytes
+      releaseChildren(journal)
+    end
     if hasExpired(job) then tally(counts, 'expired', job.queue, 1) end
     save(job)
     enter(job)
@@ -42,8 +48,13 @@ const CANCEL = script(
     cancelled[at] = job.id
   end
   for _, job in ipairs(leaving) do
-    if job.parent ~= '' then countDown(job.parent, 1) end
+    if job.parent ~= '' then
+      countDown(job.parent, 1)
+      endedOf[job.parent] = (endedOf[job.parent] or 0) + 1
+    end
   end
+  countEnded(endedOf)
+  saveJournals()
   passOrderKeys(freed)
   return cancelled`,
   '(function(ids) return columns(ids, request.brief) end)',
@@ -89,6 +100,8 @@ const REMOVE = script(
       removed[#removed + 1] = job.id
     end
   end
+  loadJournals(removed)
+  deleteJournals(removed)
   passOrderKeys(freed)
   return removed`,
 );

@@ -1,7 +1,7 @@
 import type { Room } from '../driver.js';
 import type { RedisConnection } from './connection.js';
 import { script } from './script.js';
-import { trim } from './trim.js';
+import { emptyTrash, trim } from './trim.js';
 
 /** About what Redis spends on a finished job besides its texts: its record and its entries in the sets. */
 const RECORD = 600;
@@ -51,7 +51,7 @@ export async function makingRoom<T>(redis: RedisConnection, call: () => Promise<
       if (!/\bOOM\b/.test((error as Error).message)) throw error;
     }
     // With nothing left to delete there may be room all the same, as after a worker's trim.
-    if (!(await halveHistory(redis))) return call();
+    if (!(await emptyTrash(redis)) && !(await halveHistory(redis))) return call();
   }
 }
 

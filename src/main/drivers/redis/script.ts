@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { KEYS, storedName } from './layout.js';
 import { commands } from './lua/commands.js';
 import { heap } from './lua/heap.js';
+import { journals } from './lua/journals.js';
 import { lines } from './lua/lines.js';
 import { moves } from './lua/moves.js';
 import { order } from './lua/order.js';
@@ -30,7 +31,7 @@ const FLAGS = { reads: 'flags=no-writes', grows: '', changes: 'flags=allow-oom' 
 const wordsOf = (code: string): Set<string> => new Set(code.replace(/^ *--.*/gm, '').match(/\w+/g));
 
 /** What the files in `lua/` define, last first. Each function is a part of its own, with its name. */
-const LIBRARY = [commands, stamps, heap, ranges, records, lines, moves, order, turns, receipts]
+const LIBRARY = [commands, stamps, heap, ranges, records, lines, moves, order, turns, journals, receipts]
   .join('')
   .split(/^(local function .*?^end\n)/ms)
   .map((code) => ({ code, name: /^local function (\w+)/.exec(code)?.[1], words: wordsOf(code) }))
@@ -76,5 +77,8 @@ return { reply or false, latestStamp, missing }`;
     repeatable: effect === 'reads',
   };
 }
+
+/** JSON has no `Infinity`, so a request leaves such a bound out. */
+export const finite = (bound: number): number | undefined => (bound === Infinity ? undefined : bound);
 
 export const repeatable = (script: Script): Script => ({ ...script, repeatable: true });

@@ -2,7 +2,7 @@ import type { Park, Receipt, Refusal, Settlement } from '../driver.js';
 import { isFinal } from '../stored-job.js';
 import type { RedisConnection } from './connection.js';
 import { encodeRecord, orderKeyOf, positionText, shelfSize } from './record.js';
-import { script } from './script.js';
+import { finite, script } from './script.js';
 
 /** Neighbours that end alike, so that the script need not take their records apart. */
 interface Run extends Pick<Settlement, 'state' | 'delay' | 'discard'> {
@@ -26,6 +26,8 @@ const SETTLE = script(
   local ids, positions, tenants, orderKeys = request.ids, request.positions, request.tenants, request.orderKeys
   local held = readMany('HMGET', leases, ids)
   local refusals, known, freed, last = {}, {}, {}, 0
+  local endedOf, discarded = {}, {}
+  loadJournals(ids)
 
   -- All leave before any enters, which keeps the writes to each key in one command.
   for _, run in ipairs(request.runs) do
@@ -59,7 +61,7 @@ const SETTLE = script(
     run.accepted, last = accepted, last + run.count
   end
 
-  -- The worker's record, with what a debounced duplicate or a report has changed since the claim.
+  -- The worker's record, with what a debounced duplicate, a report or a journal's write has changed since the claim.
   local function settled(run, at)
     local job = decode(ids[at], ARGV[at + 1])
     if run.hasNext then
@@ -68,6 +70,7 @@ const SETTLE = script(
       if run.expires then job.expiresAt = stored.expiresAt end
     end
     if known[held[at]].state == 'running' then job.expiresAt = '0' end
+    if job.lost ~= '0' and journalOf[job.id] then job.lost = load(job.id).lost end
     return job
   end
 
@@ -75,15 +78,23 @@ const SETTLE = script(
     local inIndex, count, bytes = indexPrefix(run, run.state), #run.accepted, 0
     for _, at in ipairs(run.accepted) do
       local id = ids[at]
+      local journal = journalOf[id]
+      if journal then releaseChildren(journal) end
       if run.discard then
         erase(id, positions[at], run.parent)
+        if journal then discarded[#discarded + 1] = id end
       else
-        local member = inIndex .. positions[at] .. id
-        write('HSET', jobs, id, run.expires and encode(settled(run, at)) or ARGV[at + 1])
+        local member, size = inIndex .. positions[at] .. id, request.sizes[at]
+        local job = (run.expires or journal) and settled(run, at)
+        if journal then
+          size = size + journal.bytes
+          job.size = size
+        end
+        write('HSET', jobs, id, job and encode(job) or ARGV[at + 1])
         write('ZADD', index, '0', member)
         if tenants and tenants[at] ~= '' then write('ZADD', tenantIndex, '0', tenantPrefix(tenants[at], run.state) .. member) end
         write('ZADD', SHELF_KEYS[shelf], request.finished[at], id)
-        bytes = bytes + request.sizes[at]
+        bytes = bytes + size
       end
       if run.key ~= '' then freeKey({ id = id, name = run.name, key = run.key }) end
       if orderKeys and orderKeys[at] ~= '' then freed[#freed + 1] = orderKeys[at] end
@@ -91,14 +102,17 @@ const SETTLE = script(
     if not run.discard then shelve(shelf, count, bytes) end
     if not run.discard or shelf == 'history' then tally(counts, run.state, run.queue, count) end
     if shelf == 'dead' then tally(counts, 'died', run.queue, count) end
-    if run.parent ~= '' and count > 0 then countDown(run.parent, count) end
+    if run.parent ~= '' and count > 0 then
+      countDown(run.parent, count)
+      endedOf[run.parent] = (endedOf[run.parent] or 0) + count
+    end
   end
 
   -- A leased job is in the index as waiting already.
   local function handBack(run)
     local inBacklog = backlogPrefix(run)
     for _, at in ipairs(run.accepted) do
-      write('HSET', jobs, ids[at], ARGV[at + 1])
+      write('HSET', jobs, ids[at], journalOf[ids[at]] and encode(settled(run, at)) or ARGV[at + 1])
       write('ZADD', backlog, '0', inBacklog .. positions[at] .. ids[at])
     end
     tally(counts, 'waiting', run.queue, #run.accepted)
@@ -112,12 +126,19 @@ const SETTLE = script(
     else
       for _, at in ipairs(run.accepted) do
         local job = settled(run, at)
-        if run.state == 'retrying' then job.dueAt = format('%.0f', math.max(job.dueAt, fromNow(run.delay))) end
+        if run.state ~= 'waiting' then job.dueAt = format('%.0f', math.max(job.dueAt, fromNow(run.delay))) end
+        if run.state == 'delayed' then
+          local journal, wake = changeJournal(job.id, job.position), request.wakes[at]
+          journal.wakeEvents, journal.wakeChildren = wake.events, wake.children
+        end
         requeue(job, run.state)
       end
     end
   end
 
+  countEnded(endedOf)
+  saveJournals()
+  deleteJournals(discarded)
   passOrderKeys(freed)
   for _, each in ipairs(request.parks) do park(each.prefix, each.duration) end
   return refusals`,
@@ -126,6 +147,9 @@ const SETTLE = script(
 /** `''` for a dead letter that holds on to its order key. */
 const freedOrderKey = ({ job, state, discard }: Settlement): string =>
   state === 'dead' && job.hold && !discard ? '' : orderKeyOf(job);
+
+const finiteWake = ({ wake }: Settlement) =>
+  wake ? { events: finite(wake.events), children: finite(wake.children) } : {};
 
 const continues = (run: Run, { job, state, delay, discard, group }: Settlement, expires: boolean): boolean =>
   run.expires === expires &&
@@ -153,6 +177,7 @@ export async function settle(
     sizes: [] as number[],
     tenants: settlements.some(({ job }) => job.tenant) ? settlements.map(({ job }) => job.tenant) : undefined,
     orderKeys: settlements.some(({ job }) => job.ordered) ? settlements.map(freedOrderKey) : undefined,
+    wakes: settlements.some(({ state }) => state === 'delayed') ? settlements.map(finiteWake) : undefined,
     parks: parks.map(({ queue, group, duration }) => ({ prefix: `${queue}\0${group}\0`, duration })),
   };
   const records: string[] = [];

@@ -1,6 +1,6 @@
 import type { Bound } from '../driver.js';
 import type { RedisConnection } from './connection.js';
-import { script } from './script.js';
+import { repeatable, script } from './script.js';
 
 const TRIM = script(
   'changes',
@@ -29,6 +29,7 @@ const TRIM = script(
   local count, bytes = (held[1] or 0) - (request.count or none), (held[2] or 0) - (request.bytes or none)
   local tooOld, oldEnough = now - (request.age or none), request.minAge == 0 and none or now - (request.minAge or none)
   local deleted, freed, budget = {}, {}, 20000
+  local sparing, isSparing = {}, {}
 
   -- Pages grow, since most calls find little or nothing to delete.
   local size = 16
@@ -44,7 +45,7 @@ const TRIM = script(
       if isUnfinished(job.parent) then
         -- Off the shelf until its parent finishes, so that no later call has to step over it.
         write('ZREM', shelf, job.id)
-        write('SADD', spared, job.parent)
+        if not isSparing[job.parent] then sparing[#sparing + 1], isSparing[job.parent] = job.parent, true end
       else
         leave(job)
         erase(job.id, job.position, job.parent)
@@ -54,15 +55,34 @@ const TRIM = script(
     end
     budget, size = budget - size, min(size * 4, 1024)
   end
+
+  -- Every trim looks at each member of "spared", and parents with steps may sleep in their millions.
+  loadJournals(sparing)
+  for _, parent in ipairs(sparing) do
+    if journalOf[parent] then changeJournal(parent).spares = true else write('SADD', spared, parent) end
+  end
+  saveJournals()
+  loadJournals(deleted)
+  deleteJournals(deleted)
   passOrderKeys(freed)
-  return deleted`,
+  return { deleted, call('EXISTS', journalTrash) }`,
 );
+
+const EMPTY_TRASH = repeatable(script('changes', 'return emptyTrash() and 1'));
+
+/** Frees what is left of deleted journals, in short scripts. Resolves to whether there was any. */
+export async function emptyTrash(redis: RedisConnection): Promise<boolean> {
+  let found = false;
+  while (await redis.run(EMPTY_TRASH, {})) found = true;
+  return found;
+}
 
 export async function trim(
   redis: RedisConnection,
   bound: Bound,
 ): Promise<{ count: number; deadIds: string[] }> {
   const finite = Object.fromEntries(Object.entries(bound).filter(([, value]) => value !== Infinity));
-  const deleted = await redis.run<string[]>(TRIM, finite);
+  const [deleted, hasTrash] = await redis.run<[string[], number]>(TRIM, finite);
+  if (Number(hasTrash)) await emptyTrash(redis);
   return { count: deleted.length, deadIds: bound.of === 'dead' ? deleted : [] };
 }
