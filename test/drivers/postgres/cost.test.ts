@@ -102,6 +102,7 @@ const calls = {
     );
     const [job] = await driver.claim(claim);
     await driver.journals.write([writeOf(job, [1, 2], { drop: [1] })]);
+    await driver.journals.write([writeOf(job, [3], { drop: [2] })]);
     await driver.settle([settlement(job, 'delayed', { wake: { events: 1, children: 1 } })], []);
     await driver.journals.post([{ id: job.id, key: 'k', text: '' }], 9);
     const [woken] = await driver.claim(claim);

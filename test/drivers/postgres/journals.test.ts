@@ -79,13 +79,14 @@ describe.skipIf(!server).each(['read committed', 'repeatable read'])('under %s',
     const { url, driver } = await connect();
     const [job] = await start(driver, newJob('a'));
     await driver.journals.write([writeOf(job, [1])]);
-    const [, lost] = await meetAt(
+    const [, ...lost] = await meetAt(
       url,
       'a',
       () => driver.records.cancel(['a']),
       () => driver.journals.write([writeOf(job, [2], { drop: [1] })]),
+      () => driver.journals.write([writeOf(job, [3, 4], { drop: [1] })]),
     );
-    expect(lost).toEqual(['a']);
+    expect(lost).toEqual([['a'], ['a']]);
     expect(await pageOf(driver, 'a')).toMatchObject({ entries: [{ number: 1 }] });
   });
 });

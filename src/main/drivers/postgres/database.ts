@@ -29,6 +29,7 @@ const URGENT = new Set([
   'discard_completed',
   'keep_completed',
   'write_journals',
+  'write_entry',
   'read_cells',
   'swap_cells',
 ]);

@@ -12,6 +12,10 @@ import { inParts } from './parts.js';
 import { asRoom, listOf, positionsOf } from './rows.js';
 import type { Upkeep } from './upkeep.js';
 
+/** It stores one step or checkpoint, and no more. */
+const isPlain = ({ entries, drop, resetsAttempts, resetsLost }: JournalWrite): boolean =>
+  entries.length === 1 && drop.length <= 1 && !resetsAttempts && !resetsLost;
+
 export class PostgresJournals implements Journals {
   constructor(
     private readonly database: Database,
@@ -19,6 +23,16 @@ export class PostgresJournals implements Journals {
   ) {}
 
   async write(writes: readonly JournalWrite[]): Promise<string[]> {
+    const [write] = writes;
+    const entry = write?.entries[0];
+    if (!entry || writes.length > 1 || !isPlain(write)) return this.#writeBatch(writes);
+    const { job, taken, drop } = write;
+    const values = [job.position, Number(job.token), taken, entry.number, entry.text, drop[0]];
+    const [row] = await this.upkeep.write('write_entry', ...values);
+    return row?.[0] === 't' ? [] : [job.id];
+  }
+
+  async #writeBatch(writes: readonly JournalWrite[]): Promise<string[]> {
     // Rows are locked as they are reached, and one order for everyone rules out a deadlock.
     const sorted = writes.toSorted((a, b) => a.job.position - b.job.position);
     const added = { owners: [] as number[], numbers: [] as number[], texts: [] as string[] };

@@ -58,6 +58,23 @@ BEGIN
   IF cardinality(refused) > 0 THEN RETURN QUERY SELECT unnest(refused); END IF;
 END $$;
 
+-- For one entry, which may replace another, and no reset. Starting the plans of a batch takes longer than this insert.
+-- Says whether the token holds.
+CREATE OR REPLACE FUNCTION write_entry(owner bigint, shown bigint, taken bigint, added bigint, content text, dropped bigint)
+RETURNS boolean ${ENTRY} AS $$
+BEGIN
+  INSERT INTO journal_entries SELECT owner, added, content FROM jobs
+  WHERE position = owner AND token = shown AND ${HAS_JOURNAL} AND taken <= coalesce(events_taken, 0) FOR UPDATE
+  ON CONFLICT DO NOTHING;
+  IF NOT FOUND THEN
+    PERFORM write_journals(ARRAY[owner], ARRAY[shown], ARRAY[taken], '{f}', '{f}', ARRAY[owner], ARRAY[added],
+      ARRAY[content], '{}', '{}');
+    IF FOUND THEN RETURN false; END IF;
+  END IF;
+  IF dropped IS NOT NULL THEN DELETE FROM journal_entries WHERE position = owner AND number = dropped; END IF;
+  RETURN true;
+END $$;
+
 -- Ends the wakes that are met, and makes their jobs due if they are still delayed. The jobs are locked.
 CREATE OR REPLACE FUNCTION wake_jobs(positions bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
