@@ -34,6 +34,7 @@ export {
   InvalidOptionError,
   JobCancelledError,
   JobExpiredError,
+  JobFinishedError,
   JobTimeoutError,
   MillClosedError,
   PermanentError,
@@ -54,4 +55,5 @@ export type { JobRef, JobTarget } from './shared/job-target.js';
 export { definePlugin, type Plugin, type PluginSpec } from './shared/plugins/plugin.js';
 export type * from './shared/record.js';
 export type { Schema } from './shared/schema.js';
+export type { ChildOptions } from './shared/steps/calls.js';
 export type { Store } from './shared/store.js';

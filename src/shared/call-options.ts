@@ -29,7 +29,9 @@ export interface CallOptions extends JobOptions, FlowOptions {
 }
 
 /** Options of `addMany`. They apply to every item. */
-export interface BatchOptions extends Omit<CallOptions, 'id' | 'key' | 'onDuplicate' | 'debounce'> {
+export interface BatchOptions extends Omit<CallOptions, 'key' | 'onDuplicate' | 'debounce'> {
+  /** The items get the ids `ID:0`, `ID:1` and so on, and the `onDone` job gets `ID`. While any is kept, the call adds nothing. */
+  id?: string;
   /** A job to add once, when all of these have finished. It reads them with `job.children()`. */
   onDone?: {
     job: JobTarget;

@@ -18,12 +18,17 @@ export class JobExpiredError extends ThreadmillError {
   readonly code = 'JOB_EXPIRED';
 }
 
+/** An event was sent to a job that has completed, died or been cancelled. */
+export class JobFinishedError extends ThreadmillError {
+  readonly code = 'JOB_FINISHED';
+}
+
 /** The job ended its thread or its process: an exit, an uncaught error, or too much memory. */
 export class WorkerCrashedError extends ThreadmillError {
   readonly code = 'WORKER_CRASHED';
 }
 
-/** The queue holds `maxSize` jobs already. Nothing was added. */
+/** The queue holds `maxSize` jobs already, or a job has too many unread events. Nothing was added. */
 export class QueueFullError extends ThreadmillError {
   readonly code = 'QUEUE_FULL';
 }

@@ -1,4 +1,4 @@
-/** `waiting` also covers limited, paused and prefetched jobs; `delayed` also covers those backing off, or behind their order key. */
+/** `waiting` also covers limited, paused and prefetched jobs; `delayed` also covers those backing off, suspended, or behind their order key. */
 export type JobState = 'waiting' | 'delayed' | 'running' | 'completed' | 'dead' | 'cancelled';
 
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
@@ -30,7 +30,7 @@ export interface JobRecord<Data = unknown, Result = unknown> {
   tenant: string | undefined;
   /** Its order key. */
   ordered: string | undefined;
-  /** The id of the `onDone` job that follows it. `list({ parent })` gives the children of such a job. */
+  /** The id of the job that runs it as a child, or of the `onDone` job that follows it. `list({ parent })` gives them all. */
   parent: string | undefined;
   data: Data;
   result: Result | undefined;
@@ -39,8 +39,10 @@ export interface JobRecord<Data = unknown, Result = unknown> {
   /** From 0 to 100. */
   progress: number;
   addedAt: number;
-  /** While it is `delayed`: when it is due, unless it only waits for children or for its order key. */
+  /** While it is `delayed`: when it is due, unless it only waits for children, an event or its order key. */
   dueAt: number | undefined;
+  /** While it is suspended: its first ten sleeps, events and children, by the names of their steps. */
+  waitingFor: { kind: 'sleep' | 'event' | 'children'; name: string }[] | undefined;
   /** Until it has started: by when it must. */
   expiresAt: number | undefined;
   finishedAt: number | undefined;

@@ -6,7 +6,7 @@ import { Link } from '../shared/job/link.js';
 import { idFromSerial } from '../shared/job-id.js';
 import type { FromLane, JobCallEndpoint, Opening } from '../shared/lane/protocol.js';
 import { capturedIn, fromLabel, stopError } from '../shared/lane/protocol.js';
-import { type Slots, Stop } from '../shared/lane/slots.js';
+import { Flag, type Slots, Stop } from '../shared/lane/slots.js';
 import type { Captured, Plugins } from '../shared/plugins/plugins.js';
 import type { LogLevel } from '../shared/record.js';
 import { checkPortable, explain } from '../shared/snapshot.js';
@@ -70,6 +70,10 @@ export class ThreadLink extends Link {
 
   get captured(): Captured | undefined {
     return capturedIn(this.label);
+  }
+
+  override get resumes(): boolean {
+    return (this.flags & Flag.Resumes) !== 0;
   }
 
   override get crosses(): 'threads' | 'processes' {

@@ -7,36 +7,38 @@ import type { Captured } from '../../shared/plugins/plugins.js';
 import { needsStream } from '../../shared/stream/items.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Catalogs } from '../catalog/catalogs.js';
-import { demand } from '../drivers/features.js';
+import type { StoredJob } from '../drivers/stored-job.js';
 import type { Registry } from '../registry/registry.js';
 import type { StoredOptions } from '../runtime/policy.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Call } from '../store/call.js';
+import { stamped } from '../store/captured-in-data.js';
 import type { JobRow } from '../store/job-row.js';
 import { connectionIn, type JobStore } from '../store/job-store.js';
 import { aBatchCall, aCall, type CheckedCall } from './call-checks.js';
 import type { JobHandle } from './callers.js';
 import { Add, handleFor, ImmediateAdd, Run, type SingleCall } from './calls.js';
 import type { Destination } from './destination.js';
-import { ranInline } from './inline.js';
+import { type Many, storeMany } from './many.js';
 import { isRerun, type Plan, planFor, withOptions } from './plan.js';
-import { adopt, rowAt, rowFor } from './rows.js';
+import { rowFor } from './rows.js';
 import { type Send, TracedCall, withTrace } from './send.js';
 import { LONGEST_VALIDATION, Sequence } from './sequence.js';
 import type { AdmissionSettings } from './settings.js';
 
 const NO_OPTIONS: CheckedCall = {};
 const NOTHING_EXTRA: StoredOptions = {};
+const CHILD: StoredOptions = { child: true };
 export const AWAITED: StoredOptions = { awaited: true };
 
 /** A queue's counts and timings are kept for good, so queues cannot be made without end. */
 const MAX_QUEUES = 10_000;
 
-type FollowUp = ReturnType<typeof aBatchCall>['onDone'];
-
 /** A call that a job has made. The mill's plugins have captured already, in the job's own thread. */
 export interface FromJob {
   readonly captured: Captured | undefined;
+  /** For `addMany`: the job that is to wait for them as its children. */
+  readonly parent?: StoredJob;
 }
 
 const OPTIONS = 'The options of the call';
@@ -66,7 +68,7 @@ export class Admission {
   /** For a call that was made earlier or elsewhere, or for a job that has no caller. */
   planWith(captured: Captured | undefined, job: JobTarget, call: CheckedCall, extra: StoredOptions): Plan {
     const plan = this.#commonPlan(job, call, extra);
-    if (isRerun(call) && this.runtime.plugins.captures) return { ...plan, captured: captured ?? {} };
+    if (isRerun(call)) return { ...plan, captured: stamped(captured) };
     return captured ? withOptions(plan, { captured }) : plan;
   }
 
@@ -197,54 +199,25 @@ export class Admission {
     if (typeof items !== 'object' || !items || !(Symbol.iterator in items))
       refuse('The items', 'a list', items);
     const captured = this.#captureUnless(fromJob);
-    const plan = this.planWith(captured, job, call, NOTHING_EXTRA);
+    const parent = fromJob?.parent;
+    const plan = this.planWith(captured, job, call, parent ? CHILD : NOTHING_EXTRA);
     const send = this.beginSend?.(plan);
-    const jobs = await this.#storeBatch(plan, items as Iterable<unknown>, onDone, captured, send).catch(
-      (error) => {
-        send?.failed(error);
-        throw error;
-      },
-    );
+    const traced = (each: Plan) => (send ? withTrace(each, send) : each);
+    const many: Many = {
+      plan: traced(plan),
+      items: items as Iterable<unknown>,
+      onDone,
+      planFollowUp: (name, its) => traced(this.planWith(captured, name, its, NOTHING_EXTRA)),
+      parent,
+    };
+    const { settings, runtime } = this;
+    const jobs = await storeMany({ settings, runtime, sequence: this.#sequence }, many).catch((error) => {
+      send?.failed(error);
+      throw error;
+    });
     send?.stored({ count: jobs.count });
     if (jobs.ran) await jobs.ran;
     return jobs.handles;
-  }
-
-  async #storeBatch(
-    plan: Plan,
-    items: Iterable<unknown>,
-    onDone: FollowUp,
-    captured: Captured | undefined,
-    send: Send | undefined,
-  ): Promise<{ count: number; handles: JobHandle[]; ran: Promise<void> | false }> {
-    const { call, connection } = plan;
-    const traced = (plan: Plan) => (send ? withTrace(plan, send) : plan);
-    const ofItems = traced(plan);
-    const made = Array.from(items, (item, index) => rowAt(index, this.settings, ofItems, item));
-    if (onDone) {
-      demand(connection.driver.traits, 'records', 'The option "onDone"');
-      const followUp: CheckedCall = { ...onDone.options, connection: call.connection, isFollowUp: true };
-      const name = onDone.job ?? refuse('"job" in "onDone"', 'a definition or a name', undefined);
-      made.push(
-        rowFor(this.settings, traced(this.planWith(captured, name, followUp, NOTHING_EXTRA)), onDone.data),
-      );
-    }
-    const isValidating = made.some((row) => row instanceof Promise);
-    const due = this.#sequence.inTurn(plan, isValidating ? Promise.all(made) : (made as JobRow[]));
-    if (due instanceof Promise) this.runtime.background.track(Promise.allSettled([due]), LONGEST_VALIDATION);
-    const rows = due instanceof Promise ? await due : due;
-    this.runtime.assertOpen(true);
-    // Buffers are detached only after every item has passed, so that a refused batch leaves them with the caller.
-    if (call.transfer) for (const row of rows) row.data = detachData(row.data);
-    const parent = onDone && rows.pop();
-    const jobs = parent ? [adopt(parent, rows), ...rows] : rows;
-    return new Promise((resolve, reject) => {
-      const accepted = () => {
-        const handles = rows.map((row) => handleFor(row, plan, true));
-        resolve({ count: jobs.length, handles, ran: connection.inline && ranInline(jobs, connection) });
-      };
-      connection.intake.submit({ jobs, accepted, refused: reject }, call.tx);
-    });
   }
 
   /** Sends one job on its way. `call` is given the job, and then hears what became of it. */

@@ -6,6 +6,7 @@ import { LONGEST_DURATION, toMilliseconds } from '../../shared/duration.js';
 import { aDebounce, flowOptions } from '../../shared/flow.js';
 import { jobOptions } from '../../shared/job-options.js';
 import { type JobTarget, nameOf } from '../../shared/job-target.js';
+import { aBatchId } from './batch-id.js';
 
 /** Text without a zone would mean different times on different machines. */
 const ISO_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)$/i;
@@ -56,7 +57,7 @@ const aFollowUp = shape({
   options: shape({ ...jobOptions, ...flowOptions }),
 });
 
-export const aBatchCall = shape({ ...common, onDone: aFollowUp });
+export const aBatchCall = shape({ ...common, id: aBatchId, onDone: aFollowUp });
 
 export const aMapCall = shape({
   ...jobOptions,

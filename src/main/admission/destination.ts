@@ -8,6 +8,8 @@ export interface Destination extends JobStore {
   readonly intake: Intake;
   readonly results: Results;
   readonly cancellations: Cancellations;
+  /** This many dead letters are unfinished again. */
+  revived(count: number): void;
   serves(queue: string): boolean;
   oversize(name: string, role: 'data', text: string): Error | undefined;
 }

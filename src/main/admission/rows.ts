@@ -15,13 +15,14 @@ export function rowAt(
   settings: AdmissionSettings,
   plan: Plan,
   data: unknown,
+  id?: string,
 ): JobRow | Promise<JobRow> {
   const blame = (error: unknown): never => {
     if (error instanceof Error) error.message = `Item ${index}: ${error.message}`;
     throw Object.assign(error as object, { index });
   };
   try {
-    const row = rowFor(settings, plan, data);
+    const row = rowFor(settings, plan, data, id);
     if (!(row instanceof Promise)) return row;
     const blamed = row.catch(blame);
     // An item after it may be refused first, and then nobody awaits this one.
@@ -33,22 +34,27 @@ export function rowAt(
 }
 
 /** A job with the snapshot of its data, in a promise only if its schema is asynchronous. */
-export function rowFor(settings: AdmissionSettings, plan: Plan, data: unknown): JobRow | Promise<JobRow> {
+export function rowFor(
+  settings: AdmissionSettings,
+  plan: Plan,
+  data: unknown,
+  id = plan.call.id,
+): JobRow | Promise<JobRow> {
   const schema = plan.definition?.input;
-  if (!schema) return validRow(settings, plan, data);
+  if (!schema) return validRow(settings, plan, data, id);
   const output = validate(schema, data, plan.name);
   return output instanceof Promise
-    ? output.then((late) => validRow(settings, plan, late))
-    : validRow(settings, plan, output);
+    ? output.then((late) => validRow(settings, plan, late, id))
+    : validRow(settings, plan, output, id);
 }
 
-function validRow(settings: AdmissionSettings, plan: Plan, data: unknown): JobRow {
+function validRow(settings: AdmissionSettings, plan: Plan, data: unknown, id: string | undefined): JobRow {
   const { name, definition, call, flow } = plan;
   const ordered = flow ? textFrom(flow.ordered, data, name, 'ordered') : '';
   const tenant = flow ? textFrom(flow.tenant, data, name, 'tenant') : '';
   const group = groupOf(settings, name, definition, data, tenant);
   const payload = payloadFor(plan, data, call.transfer);
-  const { key, id } = call;
+  const { key } = call;
   const { queue, priority, options, delay, late } = plan;
   // Not a spread of the plan: V8 would give each such object a shape of its own, and slow every read of it.
   const kind =

@@ -1,8 +1,8 @@
 import { sleep } from '../../shared/clock.js';
+import { digest } from '../../shared/digest.js';
 import type { SingleCall } from '../admission/calls.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { groupFor } from '../permits/charge.js';
-import { digest } from '../runtime/digest.js';
 import { policyOf } from '../runtime/policy.js';
 import { retryTransient } from '../runtime/retry-transient.js';
 import type { Runtime } from '../runtime/runtime.js';

@@ -1,5 +1,5 @@
+import { digest } from '../../shared/digest.js';
 import type { BufferOptions } from '../../shared/item-buffer.js';
-import { digest } from '../runtime/digest.js';
 import type { Storage } from './backlog.js';
 
 const MB = 2 ** 20;

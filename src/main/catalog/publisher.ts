@@ -1,9 +1,9 @@
 import { Alarm, now } from '../../shared/clock.js';
+import { digest } from '../../shared/digest.js';
 import { InvalidOptionError } from '../../shared/errors.js';
 import { codeOf } from '../../shared/failure.js';
 import { answerWithin } from '../drivers/deadline.js';
 import type { CellChange } from '../drivers/driver.js';
-import { digest } from '../runtime/digest.js';
 import { Serial } from '../runtime/serial.js';
 import type { JobStore } from '../store/job-store.js';
 import type { Catalog } from './catalog.js';

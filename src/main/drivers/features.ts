@@ -1,5 +1,6 @@
 import { InvalidOptionError, UnsupportedError } from '../../shared/errors.js';
 import type { Driver, Feature, Flow, Traits } from './driver.js';
+import type { Journals } from './journal.js';
 
 const STATE = `Give createMill a database beside it, such as state: 'postgres://...'.`;
 
@@ -27,6 +28,13 @@ export function demandFlow({ flow, traits }: Driver, what: string): Flow {
   demand(traits, 'records', what);
   if (flow) return flow;
   throw new UnsupportedError(`${what} is not possible: the driver of ${traits.label} has no "flow".`);
+}
+
+/** `what` begins the message. */
+export function demandJournals({ journals, traits }: Driver, what: string): Journals {
+  demand(traits, 'records', what);
+  if (journals) return journals;
+  throw new UnsupportedError(`${what} is not possible: the driver of ${traits.label} has no "journals".`);
 }
 
 export function checkQueue({ queueNames, label }: Traits, queue: string): void {

@@ -3,6 +3,9 @@ import type { StoredJob } from './stored-job.js';
 /** The most bytes of UTF-8 in the text of one entry or event. */
 export const MAX_ENTRY_BYTES = 2 ** 20;
 
+/** No entry or event has a higher number. */
+export const NOTHING_AFTER = Number.MAX_SAFE_INTEGER;
+
 /**
  * What a job with steps keeps beside its record: *entries*, which the holder of its lease writes, and *events*, which
  * anyone may post. A job has a journal from its first write or event on, and until then pays nothing for this.

@@ -20,6 +20,8 @@ export interface Task {
   readonly durable: boolean;
   /** Its queue bounds how many of its jobs run at once, so the main thread need not. */
   readonly bounded: boolean;
+  /** An earlier run may have stored steps. */
+  readonly resumes: boolean;
   /** It holds a permit. */
   readonly limited: boolean;
   /** How many claimed jobs of its queue wait for an executor. */

@@ -67,6 +67,10 @@ export class MainLink<T extends Task> extends Link implements Lane, Spawner {
     return this.of.policy.captured;
   }
 
+  override get resumes(): boolean {
+    return this.of.resumes;
+  }
+
   stopReason(): Error | undefined {
     return this.#stopReason;
   }
@@ -105,6 +109,8 @@ export class MainLink<T extends Task> extends Link implements Lane, Spawner {
     isolated(() => this.isRunning());
     if (this.pending) NEVER_SETTLING.register(this.pending.result, this.pending.forget);
     this.pending = undefined;
+    // It would keep that promise from being collected.
+    if (!this.steps) this.leave = undefined;
   }
 
   recall(): void {

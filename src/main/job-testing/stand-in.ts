@@ -49,6 +49,7 @@ const COMPLETED_CHILD: JobRecord = {
   progress: 100,
   addedAt: 0,
   dueAt: undefined,
+  waitingFor: undefined,
   expiresAt: undefined,
   finishedAt: 0,
   attemptCount: 0,

@@ -10,12 +10,14 @@ import type { RecordsApi } from '../records/part.js';
 import type { RulesApi } from '../rules/part.js';
 import type { Listener, MillEvents } from '../runtime/events.js';
 import type { SchedulesApi } from '../schedules/api.js';
+import type { StepsApi } from '../steps/part.js';
 import type { Closed, CloseOptions } from './closing.js';
 
 /** What `createMill` resolves to. */
 export interface Mill
   extends JobsApi,
     RecordsApi,
+    StepsApi,
     QueuesApi,
     AtomicApi,
     LimitsApi,

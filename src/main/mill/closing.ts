@@ -126,7 +126,7 @@ export class Closing {
     while (!late && consumer.isBusy()) await Promise.race([connection.nextProgress(), passed]);
     // A `failed` hook begins once its outcome is stored, and is to be waited for too.
     await Promise.race([consumer.settler.flushed(), passed, lastStep()]);
-    return consumer.interrupt();
+    return (await consumer.interrupt()) + consumer.handedBackAtStep;
   }
 
   /** Resolves when jobs that ignore their signals have kept all others from starting for a long time. */

@@ -26,6 +26,7 @@ import { JobCalls } from '../scheduler/job-calls.js';
 import { Scheduler } from '../scheduler/scheduler.js';
 import { schedulesPart } from '../schedules/part.js';
 import { servicesPart } from '../services/part.js';
+import { stepsPart } from '../steps/part.js';
 import { Connection } from '../store/connection.js';
 import { connectionIn } from '../store/job-store.js';
 import { driverFor } from '../store/open-driver.js';
@@ -92,6 +93,7 @@ export async function openMill(
     const mill = strictMill({
       ...plug(jobsPart({ runtime, registry, admission, scheduler, connections }, schedules.api)),
       ...plug(recordsPart(records)),
+      ...plug(stepsPart({ runtime, admission, calls, connections })),
       ...plug(deadLettersPart(records)),
       ...plug(queuesPart({ runtime, scheduler, connections })),
       ...plug(keyValuePart(runtime, connection)),

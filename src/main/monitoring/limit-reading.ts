@@ -1,9 +1,9 @@
 import { now } from '../../shared/clock.js';
 import { decode } from '../../shared/codec/decode.js';
 import { encodeText } from '../../shared/codec/encode-text.js';
+import { digest } from '../../shared/digest.js';
 import type { LimitUsage } from '../../shared/usage.js';
 import type { LimitsHost } from '../limits/host.js';
-import { digest } from '../runtime/digest.js';
 import type { JobStore } from '../store/job-store.js';
 
 /** A snapshot of the use of limits. Its times are readings of `now`, and in a cell the store's. */

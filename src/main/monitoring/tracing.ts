@@ -78,6 +78,10 @@ class Spans implements Observer {
     span.end(toEpoch(endedAt));
   }
 
+  suspended(claimed: ClaimedJob, endedAt: number): void {
+    this.ended(claimed, endedAt, undefined);
+  }
+
   /** The code of a batch runs in a span of its own, which is no caller's child and links to the call of each job. */
   batchEnded(batch: ClaimedJob, endedAt: number, error: Error | undefined): void {
     this.ended(batch, endedAt, error);

@@ -1,9 +1,9 @@
 import { suggest } from '../../shared/checks.js';
 import type { Definition } from '../../shared/definition.js';
+import { digest } from '../../shared/digest.js';
 import { InvalidDataError, InvalidOptionError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
 import { aCost, aKey, type JobUse, type Use } from '../../shared/limit-use.js';
-import { digest } from '../runtime/digest.js';
 import type { Limit } from './limit.js';
 
 /** One key of one limit, which has one ledger. The key `''` is none. */

@@ -1,6 +1,6 @@
 import { Alarm, now } from '../../shared/clock.js';
+import { digest } from '../../shared/digest.js';
 import { Bag } from '../runtime/bag.js';
-import { digest } from '../runtime/digest.js';
 import type { Charge } from './charge.js';
 import type { CheckedAllowance } from './limit.js';
 import type { LimitStore, PermitRefusal, Request } from './limit-store.js';

@@ -9,6 +9,7 @@ import type { JobStore } from '../store/job-store.js';
 
 export interface ChangeableStore extends JobStore {
   readonly cancellations: Cancellations;
+  revived(count: number): void;
 }
 
 export interface ChangesHost {
@@ -48,8 +49,7 @@ export function changesOf({ runtime, beforeRemoval }: ChangesHost): Changes {
         'revive',
         dead.sort((a, b) => a.position - b.position),
       );
-      if (!connection.durable) runtime.keepAlive.hold(revived);
-      connection.hints.publish({ kind: 'poll' });
+      connection.revived(revived);
       return revived;
     },
     async remove(connection, jobs) {

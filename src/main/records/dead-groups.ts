@@ -1,7 +1,7 @@
 import type { DeadGroup } from '../../portable/job-filter.js';
+import { digest } from '../../shared/digest.js';
 import { decodeError } from '../../shared/failure.js';
 import type { StoredJob } from '../drivers/stored-job.js';
-import { digest } from '../runtime/digest.js';
 import { kindOf, summaryOf } from './error-kind.js';
 
 /** The same in every process, so that one can list groups and another retry them. */

@@ -76,10 +76,10 @@ export async function locate<Store extends JobStore>(
 }
 
 /** The connection that has a job. With only one there is no need to look, and no time is lost. */
-function connectionOf(
-  connections: readonly UpdatableStore[],
+export function connectionOf<Store extends JobStore>(
+  connections: readonly Store[],
   id: string,
-): UpdatableStore | Promise<UpdatableStore> {
+): Store | Promise<Store> {
   anId(id);
   if (connections.length === 1) return connectionIn(connections);
   return locate(connections, id).then((found) => found?.connection ?? connectionIn(connections));

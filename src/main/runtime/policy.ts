@@ -14,6 +14,8 @@ export interface StoredOptions {
   streamed?: true;
   /** Its record must outlast `keep: { count: 0 }`, because its id is the caller's own. */
   named?: true;
+  /** Added by `job.run` or `job.runMany`, and cancelled with its parent. */
+  child?: true;
   /** Added with `debounce`. */
   debounced?: true;
   /** Its data is the output of its schema. */

@@ -3,6 +3,7 @@ import { decodeError, toError } from '../../shared/failure.js';
 import { JobContext } from '../../shared/job/context.js';
 import type { Link } from '../../shared/job/link.js';
 import type { Park } from '../drivers/driver.js';
+import { isFinal } from '../drivers/stored-job.js';
 import type { BackgroundTasks } from '../runtime/background-tasks.js';
 import type { Events } from '../runtime/events.js';
 import type { Connection } from '../store/connection.js';
@@ -38,9 +39,11 @@ export function announce(
   let mayHaveReleased = false;
   for (const outcome of outcomes) {
     const { job, state } = outcome;
-    if (state === 'waiting' || state === 'retrying') {
-      if (state === 'retrying') work.due(outcome.delay);
-      else if (!parked?.has(groupKey(job.queue, outcome.group))) work.ready(job.queue, job.priority);
+    if (!isFinal(state)) {
+      if (state !== 'waiting') work.due(outcome.delay);
+      // What a suspended job waits for may have happened meanwhile.
+      if (state !== 'retrying' && !parked?.has(groupKey(job.queue, outcome.group)))
+        work.ready(job.queue, job.priority);
       // A duplicate may have put it off, and polls left out its expiry while it was leased.
       if (job.key || job.expiresAt) work.due(SOON);
       announceRetry(outcome, audience.events);

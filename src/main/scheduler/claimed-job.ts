@@ -1,5 +1,6 @@
 import { queueMicrotask } from '../../shared/clock.js';
 import { type Payload, sizeOf } from '../../shared/codec/payload.js';
+import type { Suspension } from '../../shared/steps/protocol.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Children } from '../executors/children/children.js';
 import type { Lane, Task } from '../executors/executor.js';
@@ -70,6 +71,8 @@ export class ClaimedJob implements Task {
   declare callPermits: Map<string, Permit> | undefined;
   /** Called when it is told to stop, and when it leaves its lane. */
   declare watchers: Set<() => void> | undefined;
+  /** Its code has ended only to wait for this. */
+  declare suspension: Suspension | undefined;
   declare private ownHistory: History | undefined;
   static {
     Object.assign(ClaimedJob.prototype, {
@@ -83,6 +86,7 @@ export class ClaimedJob implements Task {
       renewedAt: 0,
       callPermits: undefined,
       watchers: undefined,
+      suspension: undefined,
       ownHistory: undefined,
     });
   }
@@ -131,6 +135,13 @@ export class ClaimedJob implements Task {
 
   get bounded(): boolean {
     return this.claim.queue.isBounded;
+  }
+
+  /** A worker that lost its lease may have stored steps, and not yet said so in the job's history. */
+  get resumes(): boolean {
+    const { job, ownHistory } = this;
+    if (job.lost > 0) return Boolean(this.connection.driver.journals) && !this.handler.definition.batch;
+    return ownHistory ? ownHistory.steps !== undefined : History.showsSteps(job.trail);
   }
 
   get limited(): boolean {
@@ -184,6 +195,7 @@ export class ClaimedJob implements Task {
   unstart(): void {
     this.startedAt = 0;
     this.children = undefined;
+    if (this.suspension) this.suspension = undefined;
   }
 
   /** Tells the breakers of a failure by the job with this id. A throttled call that is still under way has hung or crashed. */

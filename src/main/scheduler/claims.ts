@@ -144,6 +144,7 @@ export class Claims {
       this.#largest = Math.max(this.#largest, size);
       queue.tenantTurns.seat(job);
       if (stored.expiresAt) this.expiry.watch(job);
+      if (job.policy.child && connection.durable) connection.families.check(stored.parent);
       // Its lease ran out while this very process was still at work on it.
       const earlier = connection.durable && table.get(stored);
       if (earlier) supervisor.drop([earlier]);

@@ -53,6 +53,8 @@ export class Consumer implements ClaimHolder {
   readonly settler: Settler<Outcome>;
   readonly batcher: Batcher;
   readonly holdback: Holdback;
+  /** How many running jobs have gone back at a step, because the mill is closing. */
+  handedBackAtStep = 0;
   readonly #groups: Groups;
   readonly #claims: Claims;
   readonly #expiry: Expiry;
@@ -179,6 +181,10 @@ export class Consumer implements ClaimHolder {
 
   #settled(outcomes: Outcome[], refusals: Refusal[], parks: Park[]): void {
     const stored = refusals.length > 0 ? this.#withoutRefused(outcomes, refusals) : outcomes;
+    if (this.connection.state === 'closing')
+      this.handedBackAtStep += stored.filter(
+        ({ state, claimed }) => state === 'waiting' && claimed.suspension,
+      ).length;
     announce(stored, parks, this.connection, this.host);
     this.connection.progressed();
     // Claims wait while the settler is behind.

@@ -1,6 +1,9 @@
 import type { Payload } from '../../shared/codec/payload.js';
+import { LONGEST_DURATION } from '../../shared/duration.js';
 import { encodeError } from '../../shared/failure.js';
+import type { Suspension } from '../../shared/steps/protocol.js';
 import type { Settlement } from '../drivers/driver.js';
+import type { Wake } from '../drivers/journal.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { ClaimedJob } from './claimed-job.js';
 import type { Decision } from './retry.js';
@@ -27,6 +30,7 @@ export class Outcome implements Settlement {
   error: string;
   trail: string;
   discard = false;
+  declare wake: Wake | undefined;
 
   constructor(readonly claimed: ClaimedJob) {
     const { job } = claimed;
@@ -78,6 +82,19 @@ export function interrupted(claimed: ClaimedJob, endedAt: number, reason: Error)
   return new Outcome(claimed);
 }
 
+/** A stretch that ends in a wait is no attempt, and leaves no mark in the job's record. */
+export function suspended(claimed: ClaimedJob, endedAt: number, suspension: Suspension): Outcome {
+  const { until, events = Infinity, children = Infinity, waitingFor } = suspension;
+  if (waitingFor.length === 0) return handedBack(claimed);
+  claimed.history.waitingFor = waitingFor;
+  const outcome = new Outcome(claimed);
+  const delay = (until ?? Infinity) - claimed.connection.time.toEpoch(endedAt);
+  outcome.state = 'delayed';
+  outcome.delay = Math.min(Math.max(delay, 1), LONGEST_DURATION);
+  outcome.wake = { events, children };
+  return outcome;
+}
+
 export function completed(claimed: ClaimedJob, endedAt: number, result: Payload): Outcome {
   const { job, policy, connection } = claimed;
   const outcome = new Outcome(claimed);
@@ -87,7 +104,8 @@ export function completed(claimed: ClaimedJob, endedAt: number, result: Payload)
   outcome.finishedAt = connection.time.toEpoch(endedAt);
   outcome.result = result;
   outcome.error = '';
-  outcome.discard = connection.discards && !policy.awaited && !policy.named && !job.parent;
+  outcome.discard =
+    connection.discards && !policy.awaited && !policy.named && !job.parent && !claimed.resumes;
   return outcome;
 }
 
@@ -96,6 +114,7 @@ export function failed(claimed: ClaimedJob, endedAt: number, failure: Error, dec
   const { time } = connection;
   history.addAttempt(time.toEpoch(claimed.startedAt || endedAt), time.toEpoch(endedAt), failure);
   if (decision.kind === 'defer') history.deferrals++;
+  else if (decision.kind === 'give up' && claimed.resumes) history.steps = 'dead';
   const outcome = new Outcome(claimed);
   outcome.failure = failure;
   outcome.error = encodeError(failure, MAX_STORED_ERROR);

@@ -11,7 +11,7 @@ import {
 import type { Events } from '../runtime/events.js';
 import type { Settler } from '../store/settler.js';
 import type { ClaimedJob } from './claimed-job.js';
-import { completed, failed, interrupted, type Outcome } from './outcome.js';
+import { completed, failed, interrupted, type Outcome, suspended } from './outcome.js';
 import { runningRecord } from './progress.js';
 import { type Decision, decideRetry } from './retry.js';
 
@@ -19,6 +19,8 @@ import { type Decision, decideRetry } from './retry.js';
 export interface Observer {
   /** Times are readings of `now`; the start is `job.startedAt`. */
   ended(job: ClaimedJob, endedAt: number, error: Error | undefined): void;
+  /** In place of `ended`, for a job whose code has stopped to wait. */
+  suspended?(job: ClaimedJob, endedAt: number): void;
   /** The call that served a batch has ended. `ended` is told of each of its jobs. */
   batchEnded?(batch: ClaimedJob, endedAt: number, error: Error | undefined): void;
 }
@@ -59,6 +61,10 @@ export class JobRecorder implements Recorder<ClaimedJob> {
   }
 
   outcomeOf(job: ClaimedJob, endedAt: number, result: Payload | Error, decision?: Decision): Outcome {
+    if (job.suspension && !isError(result)) {
+      for (const observer of this.witnesses.observers) observer.suspended?.(job, endedAt);
+      return suspended(job, endedAt, job.suspension);
+    }
     const outcome = this.ownOutcomeOf(job, endedAt, result, decision);
     const { failure } = outcome;
     if (!failure) job.permit?.judge();

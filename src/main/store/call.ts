@@ -9,7 +9,7 @@ export interface Call {
   readonly replaces?: boolean;
   /** Its caller has lost interest while it waited. */
   readonly withdrawn?: boolean;
-  /** `existing` is the id of the job that was there already, for a call of one job. */
+  /** `existing` is the id of the job that was there already, in place of the call's first. */
   accepted(existing: string | undefined): void;
   refused(error: Error): void;
 }

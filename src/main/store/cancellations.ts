@@ -13,6 +13,7 @@ const [PAGE, FULL_PAGE] = [1000, 50];
 
 interface CancellationsHost extends JobStore {
   readonly holder: Pick<ClaimHolder, 'drop' | 'claimsAnswered' | 'handBack'>;
+  readonly families: { cancelChildrenOf(ids: readonly string[]): Promise<void> };
   finished(job: StoredJob, error: Error, result: ''): void;
   progressed(): void;
 }
@@ -81,6 +82,11 @@ export class Cancellations {
         cancelled.push(...jobs);
       }
       connection.progressed();
+      // The jobs are cancelled whatever becomes of this, and a worker that claims a child of theirs tries it again.
+      if (!expired && cancelled.length > 0)
+        await connection.families
+          .cancelChildrenOf(cancelled.map(({ id }) => id))
+          .catch((error) => connection.failed(error));
       return cancelled;
     } finally {
       // A claim that the store answered before the cancellation may not have been read yet.

@@ -15,3 +15,15 @@ export function capturedInData(data: Payload): Captured | undefined {
   if (typeof data !== 'string') return data.captured;
   return data.startsWith(OPENING) ? JSON.parse(data).captured : undefined;
 }
+
+/** No plugin has this name. */
+const STAMP = '';
+
+/** Makes the data of a rerun differ from that of every other, even if the value is the same. */
+export const stamped = (captured: Captured | undefined): Captured => ({
+  ...captured,
+  [STAMP]: Math.random().toString(36).slice(2),
+});
+
+/** A job's steps belong to the data with this stamp. `update` keeps it. */
+export const stampOf = (data: Payload): string => capturedInData(data)?.[STAMP] ?? '';

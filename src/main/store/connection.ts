@@ -13,9 +13,11 @@ import type { QueueSizes } from './backpressure.js';
 import { Cancellations } from './cancellations.js';
 import type { ClaimHolder } from './claim-holder.js';
 import { Cutoff } from './cutoff.js';
+import { Families } from './families.js';
 import { type Hint, Hints } from './hints.js';
 import { Intake } from './intake.js';
 import type { JobStore } from './job-store.js';
+import { JournalStore } from './journal-store.js';
 import { LateStarts, withLateStarts } from './late-starts.js';
 import { Pauses } from './pauses.js';
 import { Poller } from './poller.js';
@@ -54,6 +56,8 @@ export class Connection implements JobStore {
   readonly intake: Intake;
   readonly results: Results;
   readonly cancellations: Cancellations;
+  readonly journals: JournalStore;
+  readonly families: Families;
   readonly lateStarts: LateStarts;
   readonly poller: Poller;
   readonly #retention: Retention;
@@ -82,6 +86,8 @@ export class Connection implements JobStore {
     this.intake = new Intake(this, settings.queues, runtime.keepAlive);
     this.results = new Results(this, runtime.keepAlive);
     this.cancellations = new Cancellations(this, runtime.events);
+    this.journals = new JournalStore(this.driver);
+    this.families = new Families(this);
     this.lateStarts = new LateStarts(this, Math.max(settings.keep.age ?? USUAL_AGE, MIN_AGE));
     this.poller = new Poller(this);
     this.#retention = new Retention(this, settings.keep, runtime.events.log);
@@ -122,6 +128,7 @@ export class Connection implements JobStore {
   /** With `lastUse`, the driver stays open until then, and that is not waited for. */
   async close(lastUse?: Promise<void>): Promise<void> {
     this.state = 'closed';
+    this.families.stop();
     this.#progress.open();
     const close = () => this.driver.close(this.cutoff.signal);
     if (lastUse) lastUse.then(close).catch(() => {});
@@ -160,6 +167,11 @@ export class Connection implements JobStore {
     const isLast = forCallerAlone && sizeOf(result) >= LARGE_BYTES;
     if (isLast) job.result = DROPPED;
     return this.results.deliver(job, error, result, isLast);
+  }
+
+  revived(count: number): void {
+    if (!this.durable) this.runtime.keepAlive.hold(count);
+    this.hints.publish({ kind: 'poll' });
   }
 
   /** Jobs have moved on in this process. */

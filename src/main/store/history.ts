@@ -1,6 +1,7 @@
 import { WorkerCrashedError } from '../../shared/errors.js';
 import { encodeError } from '../../shared/failure.js';
 import type { LogLevel } from '../../shared/record.js';
+import type { Awaited } from '../../shared/steps/protocol.js';
 
 /** A job keeps its latest log entries, up to this many and this much text. */
 const MAX_LOGS = 1000;
@@ -37,7 +38,16 @@ export class History {
   deferrals = 0;
   /** The number of lost leases for which it has last waited. */
   waitedOut: number | undefined;
+  /** It may have a journal. With `dead`, it has not run since it was given up. */
+  steps: 'stored' | 'dead' | undefined;
+  /** While it is suspended. */
+  waitingFor: readonly Awaited[] | undefined;
   #logText = 0;
+
+  /** Whether `steps` is set, without parsing. Quotes within values are escaped. */
+  static showsSteps(text: string): boolean {
+    return text !== '' && text.includes('"steps":');
+  }
 
   /**
    * A run that the text shows as under way becomes an interrupted attempt, unless `isRunning` says that it is the

@@ -183,8 +183,9 @@ export class Intake {
     for (let at = 0; at < calls.length; at++) {
       const call = calls[at] as Call;
       const { jobs } = call;
-      const id = Array.isArray(jobs) ? undefined : existing?.get(index);
-      index += Array.isArray(jobs) ? jobs.length : 1;
+      const count = Array.isArray(jobs) ? jobs.length : 1;
+      const id = count > 0 ? existing?.get(index) : undefined;
+      index += count;
       if (id && id === (jobs as NewJob).id && !(jobs as NewJob).serial) {
         taken.push(call);
         continue;

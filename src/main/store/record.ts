@@ -1,6 +1,7 @@
 import { decode } from '../../shared/codec/decode.js';
 import { holdsMovedBuffers, isSpent } from '../../shared/codec/payload.js';
 import type { Types } from '../../shared/codec/types.js';
+import { LONGEST_DURATION } from '../../shared/duration.js';
 import { JobExpiredError } from '../../shared/errors.js';
 import { decodeError } from '../../shared/failure.js';
 import type { AttemptRecord, JobRecord, JobState, LogEntry } from '../../shared/record.js';
@@ -50,6 +51,9 @@ export function toRecord(
   const finishedAt = standing.finishedAt || undefined;
   const attempts: AttemptRecord[] = history.attempts.map((each) => ({ ...each, error: errorOf(each.error) }));
   if (standing.startedAt) attempts.push({ startedAt: standing.startedAt, finishedAt, error: undefined });
+  const waitingFor = standing.state === 'delayed' ? history.waitingFor : undefined;
+  // A wait with no timeout is stored as the longest delay.
+  const isEndless = waitingFor && (standing.dueAt ?? 0) - job.addedAt > 0.99 * LONGEST_DURATION;
   return {
     id: job.id,
     name: job.name,
@@ -66,7 +70,8 @@ export function toRecord(
     error: hasExpired(job) ? expiryOf(job) : errorOf(standing.error),
     progress: history.progress,
     addedAt: job.addedAt,
-    dueAt: (state === 'delayed' && standing.dueAt && Math.round(standing.dueAt)) || undefined,
+    dueAt: (state === 'delayed' && !isEndless && standing.dueAt && Math.round(standing.dueAt)) || undefined,
+    waitingFor: waitingFor?.map((wait) => ({ ...wait })),
     expiresAt: (attempts.length === 0 && job.expiresAt) || undefined,
     finishedAt,
     attemptCount: history.forgotten + attempts.length,

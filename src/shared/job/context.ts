@@ -6,6 +6,21 @@ import type { Transferable } from '../codec/encode.js';
 import { InvalidOptionError } from '../errors.js';
 import { type JobTarget, nameOf } from '../job-target.js';
 import type { JobPage, JobRecord, LogLevel } from '../record.js';
+import {
+  addFrom,
+  checkpointFor,
+  type JobCheckpoint,
+  type JobRun,
+  type JobRunMany,
+  type JobSleep,
+  type JobStep,
+  type JobWaitFor,
+  runFor,
+  runManyFor,
+  sleepFor,
+  stepFor,
+  waitFor,
+} from '../steps/calls.js';
 import { createStore, type Store } from '../store.js';
 import { bufferFor, type JobBuffer } from './buffer.js';
 import { emitFor, type JobEmit } from './emit.js';
@@ -126,15 +141,49 @@ export class JobContext<Context = undefined> {
     return strict('job.retireThread', 0, () => this.#link.retireThread());
   }
 
-  /** Adds a job. There is no result to wait for, which could deadlock a full pool: join with `onDone`. */
+  /** Calls a function and stores its result. When the job runs again, that result comes back and no call is made. */
+  get step(): JobStep {
+    return stepFor(this.#link);
+  }
+
+  /** Suspends the job for this long. It then holds no thread, and runs again from the top. */
+  get sleep(): JobSleep {
+    return sleepFor(this.#link);
+  }
+
+  /** Suspends the job until `mill.send` gives it an event of this name. At the timeout it resolves to `undefined`. */
+  get waitFor(): JobWaitFor {
+    return waitFor(this.#link);
+  }
+
+  /** Adds a child once, suspends the job until that has finished, and gives its result or throws its error. */
+  get run(): JobRun {
+    return runFor(this.#link);
+  }
+
+  /** As `run`, with a child for each item. It gives their results in order. */
+  get runMany(): JobRunMany {
+    return runManyFor(this.#link);
+  }
+
+  /** Stores how far the job has come, in place of its last checkpoint. */
+  get checkpoint(): JobCheckpoint {
+    return checkpointFor(this.#link);
+  }
+
+  /** The last checkpoint of an earlier run, or `undefined`. */
+  // biome-ignore lint/suspicious/noExplicitAny: its type is that of the job's own checkpoints, which cannot be inferred
+  get resumeFrom(): any {
+    return this.#link.steps?.resumeFrom;
+  }
+
+  /** Adds a job, and does not wait for it: see `run` for that. Inside a step it adds the job only once. */
   get add(): <Input>(
     job: JobTarget<Input>,
     ...args: CallArguments<NoInfer<Input>, Omit<CallOptions, Local>>
   ) => Promise<Added> {
     return strict('job.add', 3, (job, ...[data, options]) =>
-      this.#link.owe(
-        this.#link.call('add', nameOf(job), data, portable(options), this.#link.plugins.capture()),
-      ),
+      addFrom(this.#link, 'add', nameOf(job), data, portable(options), this.#link.plugins.capture()),
     );
   }
 
@@ -148,9 +197,7 @@ export class JobContext<Context = undefined> {
       const onDone = options?.onDone && { ...options.onDone, job: nameOf(options.onDone.job) };
       const list = typeof items === 'string' ? items : [...items];
       const call = { ...portable(options), onDone };
-      return this.#link.owe(
-        this.#link.call('addMany', nameOf(job), list, call, this.#link.plugins.capture()),
-      );
+      return addFrom(this.#link, 'addMany', nameOf(job), list, call, this.#link.plugins.capture());
     });
   }
 

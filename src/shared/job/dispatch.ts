@@ -76,7 +76,7 @@ function insideJob<Result>(name: string, added: Added): Dispatched<Result> {
   const refuse = () =>
     Promise.reject(
       new UnsupportedError(
-        `A job cannot wait for job "${name}", or cancel it: that could deadlock a full pool. Join with "onDone".`,
+        `A job cannot wait for job "${name}", or cancel it: that could deadlock a full pool. Use job.run.`,
       ),
     );
   return { ...added, result: refuse, cancel: refuse };

@@ -3,6 +3,15 @@ import type { Captured, Plugins } from '../plugins/plugins.js';
 import type { LogLevel } from '../record.js';
 import type { Outlet } from '../stream/outlet.js';
 
+/** What the runner of a job needs of its steps. */
+export interface StepsInUse {
+  /** Reads what is stored, before the job's code begins. */
+  resume(): Promise<void>;
+  readonly resumeFrom: unknown;
+  /** For when the job's code has ended. Resolves when its steps have. */
+  finish(): Promise<void>;
+}
+
 /** What a job's context needs from the lane that runs it. There is one for each attempt. */
 export abstract class Link {
   abstract readonly id: string;
@@ -25,6 +34,10 @@ export abstract class Link {
   outlet: Outlet | undefined;
   /** It serves many jobs, and its id is none of theirs. */
   declare isBatch: boolean | undefined;
+  /** From when it first uses a step. */
+  declare steps: StepsInUse | undefined;
+  /** Ends the run without its code, which is never to go on. */
+  leave: ((result: undefined) => void) | undefined;
   #controller: AbortController | undefined;
 
   /** Why the attempt was told to stop, if it was. */
@@ -37,6 +50,11 @@ export abstract class Link {
 
   /** As `call`, with no answer and a plain value. It reaches the mill before the attempt's outcome. */
   abstract tell(method: string, value: unknown): void;
+
+  /** An earlier run may have stored steps or a checkpoint. */
+  get resumes(): boolean {
+    return false;
+  }
 
   /** Only a lane in a pool can be replaced. */
   retireThread(): void {}

@@ -6,6 +6,7 @@ import { toError } from '../failure.js';
 import { isThenable } from '../plugins/around.js';
 import { validate } from '../schema.js';
 import { checkPortable, snapshot } from '../snapshot.js';
+import { stepsOf } from '../steps/steps.js';
 import { needsStream } from '../stream/items.js';
 import { JobContext } from './context.js';
 import type { Link } from './link.js';
@@ -41,6 +42,10 @@ export class Runner {
     if (input && !validated) {
       return Promise.resolve(validate(input, data, name)).then((output) => this.run(output, link, true));
     }
+    if (link.resumes && !link.steps)
+      return stepsOf(link)
+        .resume()
+        .then(() => this.run(data, link, true));
     link.context = this.#context;
     let result: unknown;
     try {
@@ -50,12 +55,20 @@ export class Runner {
       result = Promise.reject(error);
     }
     if (link.outlet) result = link.outlet.finish(result);
-    if (!link.owed && !isThenable(result)) return result;
-    return afterOwedCalls(result, link);
+    if (!link.owed && !link.steps && !isThenable(result)) return result;
+    return untilEnd(result, link);
   }
 
   #runInPlugins(data: unknown, job: JobContext<unknown>, link: Link): unknown {
-    return link.plugins.around(job, link.captured, 'run', () => this.#call(data, job, link));
+    return link.plugins.around(job, link.captured, 'run', () => {
+      const result = this.#call(data, job, link);
+      if (!isThenable(result)) return result;
+      // To a plugin, a job that is suspended has returned, so that it lets go of what it holds.
+      return new Promise((resolve, reject) => {
+        link.leave = resolve;
+        result.then(resolve, reject);
+      });
+    });
   }
 
   /** A stream's run lasts until its last item has left. */
@@ -102,9 +115,20 @@ export class Runner {
   }
 }
 
-async function afterOwedCalls(result: unknown, link: Link): Promise<unknown> {
+/** Settles as the job does, once its steps and the calls that it owes have ended. */
+function untilEnd(result: unknown, link: Link): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const returned = (value: unknown) =>
+      resolve(link.steps || link.owed ? leftovers(link).then(() => value) : value);
+    const threw = (error: unknown) => leftovers(link).then(() => reject(error), reject);
+    link.leave ??= returned;
+    Promise.resolve(result).then(returned, threw);
+  });
+}
+
+async function leftovers(link: Link): Promise<void> {
   try {
-    return await result;
+    if (link.steps) await link.steps.finish();
   } finally {
     if (link.owed) await link.owed;
   }

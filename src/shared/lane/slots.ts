@@ -42,6 +42,8 @@ export const Flag = {
   Shares: 16,
   /** Its caller reads its items. */
   Streams: 32,
+  /** An earlier run may have stored steps. */
+  Resumes: 64,
 } as const;
 
 /** `Recalled` stops only a job that is still being prepared, which then leaves as `Threw` with no error. */

@@ -38,7 +38,7 @@ export interface StepEntry {
 }
 
 /** A child's result, or its error. */
-export type ChildOutcome = string | { readonly error: string };
+export type ChildOutcome = string | { error: string };
 
 export interface CheckpointEntry {
   readonly type: 'checkpoint';

@@ -1,5 +1,5 @@
+import { digest } from '../../../shared/digest.js';
 import { RESERVED_QUEUES } from '../../../shared/job-options.js';
-import { digest } from '../../runtime/digest.js';
 import type { Counts, Driver, Flow, LinePage, LineQuery, Query, Records, Settlement } from '../driver.js';
 import { type NewJob, noCounts, type StoredJob } from '../stored-job.js';
 import { jobOf, messageOf } from './message.js';

@@ -1,7 +1,7 @@
 import { now } from '../../../shared/clock.js';
+import { digest } from '../../../shared/digest.js';
 import { InvalidOptionError } from '../../../shared/errors.js';
 import { RESERVED_QUEUES } from '../../../shared/job-options.js';
-import { digest } from '../../runtime/digest.js';
 import { retryTransient } from '../../runtime/retry-transient.js';
 import type {
   AddContext,

@@ -12,8 +12,11 @@ import type { PoolLane } from './pool-lane.js';
 
 const NONE = [] as const;
 
-const flagsOf = ({ durable, policy }: Task, urgent: boolean): number =>
-  (urgent ? Flag.RingOnStart : 0) | (durable ? Flag.Durable : 0) | (policy.validated ? Flag.Validated : 0);
+const flagsOf = ({ durable, policy, resumes }: Task, urgent: boolean): number =>
+  (urgent ? Flag.RingOnStart : 0) |
+  (durable ? Flag.Durable : 0) |
+  (policy.validated ? Flag.Validated : 0) |
+  (resumes ? Flag.Resumes : 0);
 
 /** Threads, or processes, each with its lane. It says which lane gets a job. */
 export class Pool<T extends Task> implements Executor<T> {

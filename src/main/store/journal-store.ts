@@ -1,0 +1,82 @@
+import type { SentEvent } from '../../shared/steps/entries.js';
+import { MAX_UNREAD_EVENTS } from '../../shared/steps/limits.js';
+import type { Driver } from '../drivers/driver.js';
+import { demandJournals } from '../drivers/features.js';
+import type { JournalPage, JournalQuery, Journals, JournalWrite, Post, Posted } from '../drivers/journal.js';
+import type { StoredJob } from '../drivers/stored-job.js';
+import { retryTransient } from '../runtime/retry-transient.js';
+import { BATCH_BYTES } from './batches.js';
+import type { Filed, JournalReader } from './journal-text.js';
+import { SharedCalls } from './shared-calls.js';
+
+/** Makes a call again while the store is out of reach, for as long as its caller can wait. */
+export type Retry = <Answer>(call: () => Promise<Answer>) => Promise<Answer>;
+
+/** Refusals tell jobs apart by id alone, so two claims of one job go in two calls. */
+function weighWrites(): (write: JournalWrite) => number {
+  const ids = new Set<string>();
+  return ({ job, entries }) =>
+    ids.size === ids.add(job.id).size ? Infinity : entries.reduce((sum, { text }) => sum + text.length, 0);
+}
+
+/** The journals of one store. The calls of all jobs, senders and watchers are shared. */
+export class JournalStore {
+  readonly #writes = new SharedCalls(async (writes: JournalWrite[]) => {
+    const lost = new Set(await this.#journals.write(writes));
+    return writes.map(({ job }) => !lost.has(job.id));
+  }, weighWrites);
+  /** One at a time, so that events keep the order of their calls. */
+  readonly #posts = new SharedCalls(
+    (posts: Post[]) => retryTransient(() => this.#journals.post(posts, MAX_UNREAD_EVENTS)),
+    () => (post) => post.text.length,
+    1,
+  );
+  readonly #reads = new SharedCalls((queries: JournalQuery[]) =>
+    this.#journals.read(queries, Math.ceil(BATCH_BYTES / queries.length)),
+  );
+  readonly #lookUps = new SharedCalls(async (ids: string[]) => {
+    const jobs = await this.driver.records.get([...new Set(ids)], { brief: true });
+    const found = new Map(jobs.map((job) => [job.id, job]));
+    return ids.map((id) => found.get(id));
+  });
+
+  constructor(private readonly driver: Driver) {}
+
+  get #journals(): Journals {
+    return demandJournals(this.driver, 'Using steps');
+  }
+
+  /** One try. Resolves to whether the job's token held. */
+  write(write: JournalWrite): Promise<boolean> {
+    return this.#writes.ask(write);
+  }
+
+  post(post: Post): Promise<Posted> {
+    return this.#posts.ask(post);
+  }
+
+  /** One try for a job's brief record. */
+  lookUp(id: string): Promise<StoredJob | undefined> {
+    return this.#lookUps.ask(id);
+  }
+
+  /** All that the reader has not seen. */
+  async read(
+    reader: JournalReader,
+    retry: Retry = retryTransient,
+  ): Promise<{ entries: Filed[]; events: SentEvent[] }> {
+    const taken = [];
+    for (let more = true; more; ) {
+      const { id, afterEntry, afterEvent } = reader;
+      const page: JournalPage | undefined = await retry(() =>
+        this.#reads.ask({ id, afterEntry, afterEvent }),
+      );
+      if (page) taken.push(reader.take(page));
+      more = page?.more ?? false;
+    }
+    return {
+      entries: taken.flatMap(({ entries }) => entries),
+      events: taken.flatMap(({ events }) => events),
+    };
+  }
+}

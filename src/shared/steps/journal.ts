@@ -1,0 +1,134 @@
+import { now } from '../clock.js';
+import { PermanentError } from '../errors.js';
+import type { Link } from '../job/link.js';
+import { type CheckpointEntry, type Entry, keyOfEntry, type StepEntry, takenEvents } from './entries.js';
+import { MAX_CHILDREN, MAX_STEPS, MAX_STORED_BYTES } from './limits.js';
+import type { Changes, Opened } from './protocol.js';
+
+/** About what an entry takes beside its value. */
+const OVERHEAD = 200;
+
+const bytesOf = (entry: Entry | undefined): number => (entry ? OVERHEAD + Buffer.byteLength(entry.value) : 0);
+
+const childrenOf = (entry: Entry | undefined): number =>
+  entry?.type === 'step' ? (entry.children?.count ?? 0) : 0;
+
+/** A job's journal where its code runs: what is stored, and whether more may be. */
+export class Journal {
+  /** The numbers of the events that waits have taken. */
+  readonly taken: Set<number>;
+  /** The mill is closing, and wants the job back. */
+  isClosing = false;
+  /** A call to the mill has failed, so it is not known what is stored. The attempt ends with this. */
+  fault: { error: unknown } | undefined;
+  readonly #entries = new Map<string, Entry>();
+  /** Of the entries that it was opened with. */
+  readonly #order = new Map<Entry, number>();
+  #origin: number;
+  #steps = 0;
+  #children = 0;
+  #bytes = 0;
+
+  constructor(
+    private readonly link: Link,
+    opened: Opened,
+  ) {
+    this.#origin = opened.now - now();
+    this.taken = new Set(takenEvents(opened.entries));
+    for (const entry of opened.entries) {
+      this.#order.set(entry, this.#order.size);
+      this.#set(keyOfEntry(entry), entry);
+      if (entry.type === 'step') this.#steps++;
+    }
+  }
+
+  /** The store's time, never ahead of it by much. */
+  get now(): number {
+    return Math.floor(this.#origin + now());
+  }
+
+  set now(time: number) {
+    this.#origin = Math.max(this.#origin, time - now());
+  }
+
+  get entries(): Iterable<Entry> {
+    return this.#entries.values();
+  }
+
+  get checkpoint(): CheckpointEntry | undefined {
+    return this.#entries.get('checkpoint') as CheckpointEntry | undefined;
+  }
+
+  get(key: string): Entry | undefined {
+    return this.#entries.get(key);
+  }
+
+  step(key: string): StepEntry | undefined {
+    return this.#entries.get(key) as StepEntry | undefined;
+  }
+
+  orderOf(entry: Entry): number {
+    return this.#order.get(entry) ?? Infinity;
+  }
+
+  /** Counts a step that has no entry yet, before it does anything. */
+  admitStep(name: string): void {
+    if (this.#steps++ < MAX_STEPS) return;
+    throw new PermanentError(
+      `Job "${this.link.name}" has ${MAX_STEPS} steps, which is the most, and "${name}" would be one more. ` +
+        'In a loop, use job.checkpoint in place of a step for each item.',
+    );
+  }
+
+  /** Resolves once the changes are stored. It throws at once, and changes nothing, for what is past a limit. */
+  save(entries: readonly Entry[], drop: readonly string[] = []): Promise<void> {
+    this.#checkRoom(entries, drop);
+    for (const key of drop) this.#set(key, undefined);
+    for (const entry of entries) this.#set(keyOfEntry(entry), entry);
+    const changes: Changes = { entries, drop, taken: this.taken.size };
+    return this.call<boolean>('saveSteps', changes).then((isClosing) => {
+      this.isClosing ||= isClosing;
+    });
+  }
+
+  /** A call whose failure is the attempt's, even if the job catches it. */
+  async call<Answer>(method: string, ...args: unknown[]): Promise<Answer> {
+    if (this.fault) throw this.fault.error;
+    try {
+      return await this.link.call(method, ...args);
+    } catch (error) {
+      this.fault ??= { error };
+      throw error;
+    }
+  }
+
+  #checkRoom(entries: readonly Entry[], drop: readonly string[]): void {
+    let [bytes, children] = [this.#bytes, this.#children];
+    for (const key of drop) bytes -= bytesOf(this.get(key));
+    for (const entry of entries) {
+      const replaced = this.get(keyOfEntry(entry));
+      bytes += bytesOf(entry) - bytesOf(replaced);
+      children += childrenOf(entry) - childrenOf(replaced);
+    }
+    const job = `Job "${this.link.name}"`;
+    if (children > MAX_CHILDREN) {
+      throw new PermanentError(
+        `${job} would have ${children} children, and the most is ${MAX_CHILDREN}. Give each child more items, or children of its own.`,
+      );
+    }
+    if (bytes > MAX_STORED_BYTES) {
+      throw new PermanentError(
+        `${job} would have ${bytes} bytes in its steps, and the most is ${MAX_STORED_BYTES}. ` +
+          'Store large values elsewhere and return their address. In a loop, use job.checkpoint, which keeps only its last value.',
+      );
+    }
+  }
+
+  #set(key: string, entry: Entry | undefined): void {
+    const replaced = this.get(key);
+    this.#bytes += bytesOf(entry) - bytesOf(replaced);
+    this.#children += childrenOf(entry) - childrenOf(replaced);
+    if (entry) this.#entries.set(key, entry);
+    else this.#entries.delete(key);
+  }
+}

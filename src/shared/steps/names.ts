@@ -1,0 +1,54 @@
+import { InvalidOptionError } from '../errors.js';
+import { type CheckpointEntry, type StepKind, stepKey } from './entries.js';
+import type { Journal } from './journal.js';
+
+/** The names that one run has used. Only the waits for an event may share one, and those are told apart by counting. */
+export class Names {
+  readonly #kinds = new Map<string, StepKind>();
+  /** By event name: how many waits have begun, and how many have ended. */
+  readonly #begun = new Map<string, number>();
+  readonly #ended = new Map<string, number>();
+
+  constructor(private readonly job: string) {}
+
+  /** Returns how often the name has been used before. */
+  use(kind: StepKind, name: string): number {
+    const earlier = this.#kinds.get(name);
+    if (earlier && (earlier !== 'event' || kind !== 'event')) {
+      throw new InvalidOptionError(
+        `Job "${this.job}" used the step name "${name}" twice in one run. Steps are known by name, so give each its ` +
+          `own: in a loop, add the item's id to it, or use job.checkpoint.`,
+      );
+    }
+    this.#kinds.set(name, kind);
+    if (kind !== 'event') return 0;
+    const nth = this.#begun.get(name) ?? 0;
+    this.#begun.set(name, nth + 1);
+    return nth;
+  }
+
+  waitEnded(name: string, nth: number): void {
+    this.#ended.set(name, Math.max(this.#ended.get(name) ?? 0, nth + 1));
+  }
+
+  /** What a checkpoint must keep, for `skipTo`. */
+  waitsSince(last: CheckpointEntry | undefined): CheckpointEntry['waits'] {
+    const waits = new Map(last?.waits.map((wait) => [wait[0], wait]));
+    for (const [name, count] of this.#ended) {
+      const before = waits.get(name);
+      if (!before || before[1] < count) waits.set(name, [name, count, before !== undefined]);
+    }
+    return [...waits.values()];
+  }
+
+  /**
+   * A loop that goes on from a checkpoint skips its earlier rounds, so its next wait is not its first. A name belongs to
+   * the loop if it was waited for on both sides of a checkpoint. Any other wait is replayed.
+   */
+  skipTo({ waits }: CheckpointEntry, journal: Journal): void {
+    for (const [name, count, inLoop] of waits) {
+      if (!inLoop && !journal.get(stepKey('event', name, count))) continue;
+      this.#begun.set(name, Math.max(this.#begun.get(name) ?? 0, count));
+    }
+  }
+}

@@ -1,0 +1,205 @@
+import { decode } from '../codec/decode.js';
+import { encodeText } from '../codec/encode-text.js';
+import { InvalidOptionError } from '../errors.js';
+import { decodeError, encodeError, toError } from '../failure.js';
+import type { Link, StepsInUse } from '../job/link.js';
+import { explain } from '../snapshot.js';
+import { type AddArguments, Adds } from './adds.js';
+import { addChildren, type ChildCall } from './children.js';
+import { type StepEntry, type StepKind, stepKey } from './entries.js';
+import { Names } from './names.js';
+import { Replay } from './replay.js';
+import { inScope, type Scope, scopeOf } from './scope.js';
+import { type Open, Stretch } from './stretch.js';
+import { isFailure, outcomesIn } from './waits.js';
+
+const MAX_STORED_ERROR = 64 * 1024;
+
+/** Takes a step as far as it can go now, and resolves to its entry: to nothing if it was abandoned. */
+type Begin = (entry: StepEntry, open: Open) => StepEntry | undefined | Promise<StepEntry | undefined>;
+
+const never = <T>() => new Promise<T>(() => {});
+
+/** The steps of one attempt: each is replayed if it is stored, and else performed and stored. */
+export class Steps implements StepsInUse {
+  private readonly stretch: Stretch;
+  readonly #names: Names;
+  readonly #replay = new Replay();
+  #adds: Adds | undefined;
+  /** Gives the checkpoint from before this run. */
+  #resumeFrom: (() => unknown) | undefined;
+
+  constructor(private readonly link: Link) {
+    this.#names = new Names(link.name);
+    this.stretch = new Stretch(link, () => link.leave?.(undefined));
+  }
+
+  async resume(): Promise<void> {
+    const { journal } = await this.stretch.opened;
+    const { checkpoint } = journal;
+    if (!checkpoint) return;
+    this.#resumeFrom = () => {
+      const value = this.decode(checkpoint);
+      this.#names.skipTo(checkpoint, journal);
+      this.#resumeFrom = () => value;
+      return value;
+    };
+  }
+
+  finish(): Promise<void> {
+    return this.stretch.finish();
+  }
+
+  get resumeFrom(): unknown {
+    return this.#resumeFrom?.();
+  }
+
+  decode({ value }: { value: string }): unknown {
+    return decode(value, true, this.link.plugins.types);
+  }
+
+  /** Whether the children of a call are known to have been added, so that its items are not needed. */
+  hasChildren(name: string): boolean {
+    return this.stretch.open?.journal.step(stepKey('children', name))?.children?.added === true;
+  }
+
+  step(name: string, run: () => unknown): Promise<StepEntry> {
+    return this.#perform('step', name, async (entry, open) => {
+      const { journal } = open;
+      const returned = await inScope(this.link, name, run);
+      if (!returned) return undefined;
+      const value = this.#encode(
+        returned.value,
+        'result',
+        `Step "${name}" of job "${this.link.name}" returned a result`,
+      );
+      const done: StepEntry = { ...entry, state: 'completed', finishedAt: journal.now, value };
+      await journal.save([done], this.#addsOf(open).takeKeys(name));
+      return done;
+    });
+  }
+
+  /** Without a `duration` it waits for good. */
+  wait(kind: 'sleep' | 'event', name: string, duration: number | undefined): Promise<StepEntry> {
+    return this.#perform(kind, name, (entry, { journal }) =>
+      duration === undefined || journal.step(stepKey(kind, name, entry.nth))
+        ? entry
+        : { ...entry, until: entry.startedAt + Math.ceil(duration) },
+    );
+  }
+
+  children(name: string, call: ChildCall, settles: boolean): Promise<StepEntry> {
+    return this.#perform(
+      'children',
+      name,
+      (entry, open) => addChildren(this.link, open, entry, call),
+      settles,
+    );
+  }
+
+  async checkpoint(given: unknown): Promise<void> {
+    const { stretch, link } = this;
+    const value = this.#encode(given, 'value', `Job "${link.name}" got a checkpoint`);
+    const scope = scopeOf(link);
+    if (stretch.isOver && !scope) return never();
+    const goesOn = await stretch.work(async (open) => {
+      const { journal } = open;
+      const waits = this.#names.waitsSince(journal.checkpoint);
+      const failuresStored = stretch.goOn(open);
+      if (failuresStored) await failuresStored;
+      const last = journal.checkpoint;
+      // The same again is no progress, and must not make up for a crash.
+      if (last?.value !== value || String(last.waits) !== String(waits))
+        await journal.save([{ type: 'checkpoint', at: journal.now, waits, value }]);
+      stretch.isHeld ||= journal.isClosing;
+      return !journal.isClosing;
+    });
+    if (goesOn) return;
+    scope?.abandon();
+    return never();
+  }
+
+  add<Answer>(scope: Scope, method: 'add' | 'addMany', args: AddArguments): Promise<Answer> {
+    return this.stretch.work((open) => this.#addsOf(open).add<Answer>(scope, method, args));
+  }
+
+  /** Resolves to the entry of a step that has completed. The promise of a wait that suspends the job never settles. */
+  #perform(kind: StepKind, name: string, begin: Begin, settles = false): Promise<StepEntry> {
+    const { stretch, link } = this;
+    const outer = scopeOf(link);
+    if (outer) {
+      throw new InvalidOptionError(
+        `Job "${link.name}" began "${name}" inside its step "${outer.name}". Steps, waits and children do not nest: move it out.`,
+      );
+    }
+    if (stretch.isOver) return never();
+    const nth = this.#names.use(kind, name);
+    return new Promise((resolve, reject) => {
+      const give = (entry: StepEntry) => {
+        if (kind === 'event') this.#names.waitEnded(name, nth);
+        if (entry.state === 'failed') reject(decodeError(entry.value));
+        else resolve(entry);
+      };
+      const fail = (entry: StepEntry, value: string, finishedAt: number) => {
+        const failure: StepEntry = { ...entry, state: 'failed', finishedAt, value };
+        stretch.failures.push(failure);
+        give(failure);
+      };
+      const end = (entry: StepEntry) => {
+        const failure = entry.state === 'waiting' ? outcomesIn(entry).find(isFailure) : undefined;
+        if (failure) fail(entry, failure.error, entry.finishedAt ?? 0);
+        else give(entry);
+      };
+      const perform = async (open: Open) => {
+        const { journal, waits } = open;
+        const key = stepKey(kind, name, nth);
+        const stored = journal.step(key);
+        if (stored && stored.state !== 'waiting')
+          return this.#replay.add(journal.orderOf(stored), () => give(stored));
+        if (kind === 'step' && journal.isClosing) {
+          stretch.isHeld = true;
+          return;
+        }
+        const failuresStored = stretch.goOn(open);
+        if (failuresStored) await failuresStored;
+        if (!stored) journal.admitStep(name);
+        const begun = stored ?? {
+          type: 'step',
+          kind,
+          name,
+          nth,
+          state: 'waiting',
+          startedAt: journal.now,
+          value: '',
+        };
+        try {
+          const entry = await begin(begun, open);
+          if (entry?.state === 'waiting') waits.add({ entry, settles, end, fail: reject });
+          else if (entry) give(entry);
+        } catch (error) {
+          if (journal.fault || !link.isRunning()) throw error;
+          fail(journal.step(key) ?? begun, encodeError(toError(error), MAX_STORED_ERROR), journal.now);
+        }
+      };
+      stretch.work(perform).catch(reject);
+    });
+  }
+
+  #addsOf({ journal }: Open): Adds {
+    this.#adds ??= new Adds(this.link, journal);
+    return this.#adds;
+  }
+
+  #encode(value: unknown, root: string, subject: string): string {
+    try {
+      return encodeText(value, this.link.plugins.types);
+    } catch (error) {
+      throw explain(error, root, subject);
+    }
+  }
+}
+
+export function stepsOf(link: Link): Steps {
+  link.steps ??= new Steps(link);
+  return link.steps as Steps;
+}

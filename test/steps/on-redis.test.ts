@@ -1,0 +1,3 @@
+import { describeStepsOn } from './suite.ts';
+
+describeStepsOn('Redis');
