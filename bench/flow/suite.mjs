@@ -1,13 +1,9 @@
 // Order keys and tenants: beside GroupMQ and graphile-worker, and against threadmill itself at other sizes.
 // STORES picks the stores, and SCALE multiplies the sizes. Every job runs on the main thread.
+import { chosenStores, STORES, startStores } from '../harness/stores.mjs';
 import { addedWait, cancelling, orderedDrain, rate } from './measures.mjs';
-import { STORES } from './stores.mjs';
 
-const chosen = process.env.STORES?.split(',') ?? Object.keys(STORES);
-for (const store of chosen) {
-  if (!Object.hasOwn(STORES, store))
-    throw new Error(`STORES has "${store}". Choose from: ${Object.keys(STORES)}.`);
-}
+const chosen = chosenStores();
 
 const scaled = (size) => Math.ceil(size * Number(process.env.SCALE ?? 1));
 const [DRAIN, KEYS, MANY, MILLION] = [30_000, 1000, 100_000, 1_000_000].map(scaled);
@@ -108,18 +104,4 @@ function scenariosOn(store) {
 
 export const scenarios = chosen.flatMap(scenariosOn);
 
-export async function setUp() {
-  const context = {};
-  const servers = [];
-  const tearDown = () => Promise.all(servers.map((server) => server.stop()));
-  try {
-    for (const store of chosen) {
-      servers.push(await STORES[store].start());
-      context[store] = servers.at(-1).url;
-    }
-  } catch (error) {
-    await tearDown();
-    throw error;
-  }
-  return { context, tearDown };
-}
+export const setUp = () => startStores(chosen);

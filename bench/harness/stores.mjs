@@ -55,3 +55,30 @@ export const STORES = {
     },
   },
 };
+
+/** Those that the variable STORES names, or else the usual ones. */
+export function chosenStores(usual = Object.keys(STORES)) {
+  const chosen = process.env.STORES?.split(',') ?? usual;
+  for (const store of chosen) {
+    if (!Object.hasOwn(STORES, store))
+      throw new Error(`STORES has "${store}". Choose from: ${Object.keys(STORES)}.`);
+  }
+  return chosen;
+}
+
+/** A suite's `setUp`. Its context is the URL of each store. */
+export async function startStores(chosen) {
+  const context = {};
+  const servers = [];
+  const tearDown = () => Promise.all(servers.map((server) => server.stop()));
+  try {
+    for (const store of chosen) {
+      servers.push(await STORES[store].start());
+      context[store] = servers.at(-1).url;
+    }
+  } catch (error) {
+    await tearDown();
+    throw error;
+  }
+  return { context, tearDown };
+}
