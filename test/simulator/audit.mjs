@@ -41,16 +41,23 @@ export function idsInBatch(mill, id) {
 }
 
 function auditTable(table) {
-  const jobs = table.filter(() => true).flatMap((job) => [job, ...(job.members ?? [])]);
+  // This runs after every event, and `flatMap` takes several times as long as a loop.
+  const jobs = [];
+  for (const job of table.filter(() => true)) {
+    jobs.push(job);
+    if (job.members) jobs.push(...job.members);
+  }
   auditCounts(table.counts, jobs);
   if (jobs.length === 0) return;
   assert(
     table.running.toArray().every((job, index) => job.state === RUNNING && job.bagIndex === index),
     'The list of running jobs is wrong.',
   );
-  const permits = jobs.flatMap(({ permit, callPermits }) =>
-    [permit ?? [], ...(callPermits?.values() ?? [])].flat(),
-  );
+  const permits = [];
+  for (const { permit, callPermits } of jobs) {
+    if (permit) permits.push(permit);
+    if (callPermits) permits.push(...callPermits.values());
+  }
   assert(new Set(permits).size === permits.length, 'A permit has two owners.');
   for (const job of jobs) auditJob(job);
   for (const queue of new Set(jobs.map((job) => job.queue)))

@@ -30,6 +30,18 @@ const LONGEST_SEED = 600_000;
 
 const REPORTS_A_RULE = 8;
 
+const V8_FLAGS = [
+  // Each seed has its own copy of the code, which is gone before optimizing it has paid.
+  '--no-opt',
+  // The copies share their bytecode, and the next seed needs it again.
+  '--no-flush-bytecode',
+  // Nearly all that a seed allocates dies with it, so few collections cost less than many.
+  '--min-semi-space-size=64',
+  '--max-semi-space-size=64',
+  '--initial-old-space-size=400',
+  '--single-threaded-gc',
+];
+
 const options = { ignore: flags.ignore?.split(','), plant: flags.plant, stress: flags.stress?.split(',') };
 
 if (options.stress?.some((each) => !STRESSES.includes(each)))
@@ -81,10 +93,7 @@ async function search(first, count, time) {
     `${totals.events} events, ${(totals.time / 3_600_000).toFixed(1)} virtual hours, ${[...failures.values()].flat().length} failed.`;
 
   async function start() {
-    const child = fork(new URL(import.meta.url), process.argv.slice(2), {
-      // Each seed has its own copy of the code, which is gone before optimizing it has paid.
-      execArgv: ['--max-semi-space-size=64', '--no-opt', '--single-threaded-gc'],
-    });
+    const child = fork(new URL(import.meta.url), process.argv.slice(2), { execArgv: V8_FLAGS });
     await once(child, 'message');
     return child;
   }
