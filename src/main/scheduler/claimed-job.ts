@@ -140,8 +140,10 @@ export class ClaimedJob implements Task {
   /** A worker that lost its lease may have stored steps, and not yet said so in the job's history. */
   get resumes(): boolean {
     const { job, ownHistory } = this;
-    if (job.lost > 0) return Boolean(this.connection.driver.journals) && !this.handler.definition.batch;
-    return ownHistory ? ownHistory.steps !== undefined : History.showsSteps(job.trail);
+    if (ownHistory ? ownHistory.steps : History.showsSteps(job.trail)) return true;
+    if (job.lost === 0 || this.handler.definition.batch) return false;
+    const { driver, journals } = this.connection;
+    return driver.journals !== undefined && !journals.hadNone(job);
   }
 
   get limited(): boolean {

@@ -6,6 +6,7 @@ import type { Executor } from '../executors/executor.js';
 import type { Handler, Registry } from '../registry/registry.js';
 import { BATCH_BYTES } from '../store/batches.js';
 import type { Connection } from '../store/connection.js';
+import { History } from '../store/history.js';
 import type { Batcher } from './batches/batcher.js';
 import { LEAST_BYTES } from './claim-size.js';
 import { type Claim, ClaimedJob, type Queue } from './claimed-job.js';
@@ -93,6 +94,8 @@ export class Claims {
     try {
       const except = connection.pauses.tenants;
       jobs = await driver.claim({ queue: queue.name, names, count, bytes, caps, after, except, lease });
+      const resuming = durable && driver.journals ? jobs.filter(mayResume) : [];
+      if (resuming.length > 0) await connection.journals.readAhead(resuming, lease / 8);
     } catch (error) {
       // The next poll finds the queue again.
       connection.failed(error);
@@ -180,6 +183,8 @@ export class Claims {
     }
   }
 }
+
+const mayResume = ({ lost, trail }: StoredJob): boolean => lost > 0 || History.showsSteps(trail);
 
 const isGrouped = (job: StoredJob): boolean => job.group !== '';
 

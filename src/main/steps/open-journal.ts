@@ -50,7 +50,7 @@ export class OpenJournal {
     const { connection, history, job } = claimed;
     await this.#writes.caughtUp();
     const reader = new JournalReader(job.id, 0, NOTHING_AFTER);
-    const all = claimed.resumes ? (await connection.journals.read(reader, this.retry)).entries : [];
+    const all = claimed.resumes ? (await connection.journals.read(reader, this.retry, job)).entries : [];
     const current = currentOf(all);
     const kept = new Set(current.values());
     this.#last = Math.max(this.#last, reader.afterEntry);

@@ -1,8 +1,17 @@
 import type { SentEvent } from '../../shared/steps/entries.js';
 import { MAX_UNREAD_EVENTS } from '../../shared/steps/limits.js';
+import { answerWithin } from '../drivers/deadline.js';
 import type { Driver } from '../drivers/driver.js';
 import { demandJournals } from '../drivers/features.js';
-import type { JournalPage, JournalQuery, Journals, JournalWrite, Post, Posted } from '../drivers/journal.js';
+import {
+  type JournalPage,
+  type JournalQuery,
+  type Journals,
+  type JournalWrite,
+  NOTHING_AFTER,
+  type Post,
+  type Posted,
+} from '../drivers/journal.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { retryTransient } from '../runtime/retry-transient.js';
 import { BATCH_BYTES } from './batches.js';
@@ -40,6 +49,10 @@ export class JournalStore {
     return ids.map((id) => found.get(id));
   });
 
+  /** By job as it was claimed. */
+  readonly #firstPages = new WeakMap<StoredJob, JournalPage>();
+  readonly #without = new WeakSet<StoredJob>();
+
   constructor(private readonly driver: Driver) {}
 
   get #journals(): Journals {
@@ -60,13 +73,34 @@ export class JournalStore {
     return this.#lookUps.ask(id);
   }
 
-  /** All that the reader has not seen. */
+  /**
+   * Reads the beginnings of the journals of jobs that have just been claimed, so that most wait for nothing once they
+   * have their permit and their lane. Whatever has not come within `patience` is read when its job starts.
+   */
+  async readAhead(jobs: readonly StoredJob[], patience: number): Promise<void> {
+    const reads = jobs.map(async (job) => {
+      const page = await this.#reads.ask({ id: job.id, afterEntry: 0, afterEvent: NOTHING_AFTER });
+      return () => (page ? this.#firstPages.set(job, page) : this.#without.add(job));
+    });
+    // An answer that came later could be older than the job's own writes.
+    for (const keep of await answerWithin(patience, Promise.all(reads)).catch(() => [])) keep();
+  }
+
+  /** Whether a claimed job is known to have had no journal. */
+  hadNone(job: StoredJob): boolean {
+    return this.#without.has(job);
+  }
+
+  /** All that the reader has not seen. For the first read of a `claimed` job, that may be here already. */
   async read(
     reader: JournalReader,
     retry: Retry = retryTransient,
+    claimed?: StoredJob,
   ): Promise<{ entries: Filed[]; events: SentEvent[] }> {
-    const taken = [];
-    for (let more = true; more; ) {
+    const first = claimed && this.#firstPages.get(claimed);
+    if (claimed) this.#firstPages.delete(claimed);
+    const taken = first ? [reader.take(first)] : [];
+    for (let more = first?.more ?? true; more; ) {
       const { id, afterEntry, afterEvent } = reader;
       const page: JournalPage | undefined = await retry(() =>
         this.#reads.ask({ id, afterEntry, afterEvent }),
