@@ -4,6 +4,7 @@ import { anObject } from '../checks.js';
 import { checkDefinition, type Definition } from '../definition.js';
 import { InvalidOptionError } from '../errors.js';
 import type { JobContext } from './context.js';
+import { RUNNING_CLASSES } from './running-classes.js';
 
 interface Instance {
   init?(): unknown;
@@ -13,13 +14,6 @@ interface Instance {
 }
 
 type AnyClass = (abstract new () => Instance) & { prototype: Instance; options?: unknown };
-
-const KEY = Symbol.for('threadmill.runningClasses');
-
-/** The contexts of the job classes that are running on this thread, whichever copy of the package made them. */
-export const RUNNING_CLASSES: Set<JobContext<unknown>> = Reflect.get(globalThis, KEY) ?? new Set();
-
-Reflect.set(globalThis, KEY, RUNNING_CLASSES);
 
 const definitions = new WeakMap<AnyClass, Definition>();
 

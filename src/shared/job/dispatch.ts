@@ -4,7 +4,9 @@ import type { CallArguments, CallOptions } from '../call-options.js';
 import { InvalidOptionError, MillClosedError, UnsupportedError } from '../errors.js';
 import { type JobTarget, nameOf } from '../job-target.js';
 import { OPEN_MILLS } from '../open-mills.js';
-import { RUNNING_CLASSES } from './class-definition.js';
+import { currentScope } from '../steps/scope.js';
+import { JobContext } from './context.js';
+import { RUNNING_CLASSES } from './running-classes.js';
 
 /** In a thread, a global function under this key gives the context of the job that is running. */
 export const RUNNING_JOB = Symbol.for('threadmill.runningJob');
@@ -57,6 +59,8 @@ export class Dispatch<Data = unknown, Result = unknown> {
       return 'result' in added ? (added as Dispatched<Result>) : insideJob(name, added);
     };
     if (this.target) return addTo(this.target);
+    const step = currentScope();
+    if (step) return addTo(new JobContext(step.link));
     const [anyClass] = RUNNING_CLASSES;
     const running = Reflect.get(globalThis, RUNNING_JOB)?.() ?? anyClass;
     const [mill = running, another] = OPEN_MILLS;

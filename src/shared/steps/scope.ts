@@ -15,10 +15,16 @@ export interface Scope {
 const storage = new AsyncLocalStorage<Scope>();
 let open = 0;
 
-/** The step of this job that the running code is in. */
-export function scopeOf(link: Link): Scope | undefined {
+/** The step that the running code is in. */
+export function currentScope(): Scope | undefined {
   const scope = storage.getStore();
-  return scope?.link === link && !scope.isOver ? scope : undefined;
+  return scope?.isOver ? undefined : scope;
+}
+
+/** The same, if it is a step of this job. */
+export function scopeOf(link: Link): Scope | undefined {
+  const scope = currentScope();
+  return scope?.link === link ? scope : undefined;
 }
 
 /** Calls a step's function. Resolves to nothing if it was abandoned. */

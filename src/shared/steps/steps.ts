@@ -31,7 +31,7 @@ export class Steps implements StepsInUse {
 
   constructor(private readonly link: Link) {
     this.#names = new Names(link.name);
-    this.stretch = new Stretch(link, () => link.leave?.(undefined));
+    this.stretch = new Stretch(link);
   }
 
   async resume(): Promise<void> {

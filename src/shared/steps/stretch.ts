@@ -1,6 +1,7 @@
 import { detached } from '../async-context.js';
 import { Alarm, now, setImmediate } from '../clock.js';
 import type { Link } from '../job/link.js';
+import { forgetRunning } from '../job/running-classes.js';
 import type { StepEntry } from './entries.js';
 import { Journal } from './journal.js';
 import type { Opened, Suspension } from './protocol.js';
@@ -37,11 +38,7 @@ export class Stretch {
   #landed: (() => void) | undefined;
   readonly #alarm = new Alarm(() => this.#timePassed());
 
-  /** `suspended` is called once the mill has been told. */
-  constructor(
-    private readonly link: Link,
-    private readonly suspended: () => void,
-  ) {
+  constructor(private readonly link: Link) {
     this.opened = link.call<Opened>('openSteps').then((opened) => {
       const journal = new Journal(link, opened);
       this.open = { journal, waits: new Waits(journal) };
@@ -125,6 +122,7 @@ export class Stretch {
   #suspend(suspension: Suspension): void {
     this.isOver = true;
     this.link.tell('suspend', suspension);
-    this.suspended();
+    forgetRunning(this.link.id);
+    this.link.leave?.(undefined);
   }
 }

@@ -1,4 +1,4 @@
-import { defineJob, definePlugin } from 'threadmill';
+import { defineJob, definePlugin, Job } from 'threadmill';
 import { expect, test } from 'vitest';
 import { failureOf, gate, mainJob, openMill } from '../support/mill.ts';
 import { range } from './support.ts';
@@ -138,4 +138,30 @@ test("a plugin's around ends when its job is suspended", async () => {
   });
   expect(await mill.run('job')).toBe('RESULT');
   expect(calls.join(' ')).toBe('in out in out in out');
+});
+
+test('a job class dispatches once inside a step, and is not running while it is suspended', async () => {
+  const ran = [];
+  class Mail extends Job {
+    static options = { runIn: 'main' };
+    handle() {
+      ran.push(this.data);
+    }
+  }
+  class Order extends Job {
+    static options = { runIn: 'main', backoff: 0 };
+    async handle() {
+      await this.job.step('mail', async () => {
+        await Mail.dispatch('thanks');
+        if (this.job.attempt === 1) throw new Error('Cut short');
+      });
+      await this.job.waitFor('never');
+    }
+  }
+  const mill = await openMill({ jobs: [Mail, Order] });
+  await Order.dispatch();
+  await mill.idle();
+  await mill.close();
+  expect(ran).toEqual(['thanks']);
+  expect((await failureOf(Mail.dispatch('late'))).message).toMatch(/no mill is open/);
 });
