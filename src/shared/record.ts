@@ -38,6 +38,8 @@ export interface JobRecord<Data = unknown, Result = unknown> {
   error: Error | undefined;
   /** From 0 to 100. */
   progress: number;
+  /** What the job gave with its last `job.progress`. */
+  progressDetail: unknown;
   addedAt: number;
   /** While it is `delayed`: when it is due, unless it only waits for children, an event or its order key. */
   dueAt: number | undefined;

@@ -185,6 +185,7 @@ export class Lane {
     this.#strayClock.stop();
     link.isOver = true;
     link.outlet?.flush();
+    link.reports?.flush();
     if (link === this.running) this.running = undefined;
     else this.#sharing.delete(position);
     if (link.isAway) {

@@ -3,6 +3,7 @@ import { decode } from '../shared/codec/decode.js';
 import { encode } from '../shared/codec/encode.js';
 import { decodeError } from '../shared/failure.js';
 import { Link } from '../shared/job/link.js';
+import { ProgressReports } from '../shared/job/progress.js';
 import { idFromSerial } from '../shared/job-id.js';
 import type { FromLane, JobCallEndpoint, Opening } from '../shared/lane/protocol.js';
 import { capturedIn, fromLabel, stopError } from '../shared/lane/protocol.js';
@@ -35,9 +36,10 @@ export class ThreadLink extends Link {
   isAway = false;
   isOver = false;
   isRecalled = false;
+  /** From when it first reports progress. */
+  declare reports: ProgressReports | undefined;
   readonly #serial: number;
   #stopReason: Error | undefined;
-  #percent = -1;
 
   constructor(
     private readonly lane: LinkedLane,
@@ -101,11 +103,11 @@ export class ThreadLink extends Link {
     this.lane.retire();
   }
 
-  progress(percent: number): void {
-    // A tight loop may report millions of times, and nobody can see less than a tenth of a percent.
-    if (Math.abs(percent - this.#percent) < 0.1 && (percent < 100 || this.#percent === 100)) return;
-    this.#percent = percent;
-    this.lane.post({ type: 'progress', position: this.position, percent });
+  progress(percent: number, detail: string): void {
+    this.reports ??= new ProgressReports((percent, detail) =>
+      this.lane.post({ type: 'progress', position: this.position, percent, detail }),
+    );
+    this.reports.report(percent, detail);
   }
 
   log(level: LogLevel, values: string): void {

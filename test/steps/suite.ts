@@ -5,6 +5,7 @@ import { children } from './children.ts';
 import { deploys } from './deploys.ts';
 import { replay } from './replay.ts';
 import { waits } from './waits.ts';
+import { watch, watchElsewhere } from './watch.ts';
 
 /** What jobs are promised of steps, on any store. */
 export function describeStepsOn(name) {
@@ -16,6 +17,8 @@ export function describeStepsOn(name) {
     replay(open);
     waits(open);
     children(open);
+    watch(open);
+    if (name !== 'memory') watchElsewhere(server);
     if (name !== 'memory') deploys(server);
   });
 }

@@ -82,7 +82,7 @@ export interface ExecutorEvents<T extends Task> {
   handed(task: T): void;
   /** May be left out for a job that is seen only once it has ended, and may be repeated. */
   started(task: T, at: number): void;
-  progressed(task: T, percent: number): void;
+  progressed(task: T, percent: number, detail: string): void;
   logged(task: T, level: LogLevel, values: string): void;
   /** It has made one of the mill's calls, and wants no answer. */
   told(task: T, method: string, value: unknown): void;

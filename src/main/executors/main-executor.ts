@@ -114,6 +114,7 @@ export class MainExecutor<T extends Task> implements Executor<T> {
   #end(task: T, link: MainLink<T>, outcome: Payload | Error): void {
     if (link.ended) return;
     link.ended = true;
+    link.reports?.flush();
     unfollow(link, link.stopReason() !== undefined);
     link.leavePlace();
     const time = now();

@@ -1,6 +1,7 @@
 import { isolated } from '../../shared/async-context.js';
 import { followSpawn } from '../../shared/children/spawns.js';
 import { Link } from '../../shared/job/link.js';
+import { ProgressReports } from '../../shared/job/progress.js';
 import { stopError } from '../../shared/lane/protocol.js';
 import type { Captured, Plugins } from '../../shared/plugins/plugins.js';
 import type { LogLevel } from '../../shared/record.js';
@@ -23,6 +24,8 @@ export class MainLink<T extends Task> extends Link implements Lane, Spawner {
   /** Its code has returned, or never will. */
   ended = false;
   declare isRecalled: boolean | undefined;
+  /** From when it first reports progress. */
+  declare reports: ProgressReports | undefined;
   /** Frees its place among those that queues share, if it has one. */
   #freePlace: ((bytes: number) => void) | undefined;
   #bytes = 0;
@@ -75,8 +78,9 @@ export class MainLink<T extends Task> extends Link implements Lane, Spawner {
     return this.#stopReason;
   }
 
-  progress(percent: number): void {
-    this.reporter.progressed(this.of, percent);
+  progress(percent: number, detail: string): void {
+    this.reports ??= new ProgressReports((...report) => this.reporter.progressed(this.of, ...report));
+    this.reports.report(percent, detail);
   }
 
   log(level: LogLevel, values: string): void {

@@ -47,6 +47,7 @@ const COMPLETED_CHILD: JobRecord = {
   result: undefined,
   error: undefined,
   progress: 100,
+  progressDetail: undefined,
   addedAt: 0,
   dueAt: undefined,
   waitingFor: undefined,

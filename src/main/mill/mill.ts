@@ -93,7 +93,7 @@ export async function openMill(
     const mill = strictMill({
       ...plug(jobsPart({ runtime, registry, admission, scheduler, connections }, schedules.api)),
       ...plug(recordsPart(records)),
-      ...plug(stepsPart({ runtime, admission, calls, connections })),
+      ...plug(stepsPart({ runtime, admission, calls, connections, scheduler })),
       ...plug(deadLettersPart(records)),
       ...plug(queuesPart({ runtime, scheduler, connections })),
       ...plug(keyValuePart(runtime, connection)),

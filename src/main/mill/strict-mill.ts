@@ -7,11 +7,11 @@ import type { Mill } from './api.js';
  */
 export function strictMill(mill: Mill): Mill {
   strictCalls('mill', { run: 3, add: 3, addMany: 3, throttle: 2, emit: 2, schedule: 3, close: 1 }, mill);
-  strictCalls('mill', { get: 1, list: 1, result: 1, update: 2, send: 3 }, mill);
+  strictCalls('mill', { get: 1, list: 1, result: 1, update: 2, send: 3, steps: 1 }, mill);
   strictCalls('mill', { pause: 1, resume: 1, idle: 1, stats: 0, explain: 1, metrics: 0 }, mill);
   strictCalls('mill', { history: 1, statsByName: 1, backlogs: 1 }, mill);
   strictCalls('mill', { start: 2, count: 1, stop: 1, restart: 2 }, mill);
-  strictCalls('mill', { map: 3, stream: 3, buffer: 2, on: 2 }, mill, strict);
+  strictCalls('mill', { map: 3, stream: 3, buffer: 2, on: 2, watch: 2 }, mill, strict);
   strictCalls('deadLetters', { list: 1, groups: 1 }, mill.deadLetters);
   strictCalls('limits', { set: 3, pause: 2, resume: 2, list: 0 }, mill.limits);
   strictCalls('rules', { load: 1 }, mill.rules);

@@ -1,4 +1,5 @@
 import { isolated } from '../../shared/async-context.js';
+import { now } from '../../shared/clock.js';
 import { decodeError, toError } from '../../shared/failure.js';
 import { JobContext } from '../../shared/job/context.js';
 import type { Link } from '../../shared/job/link.js';
@@ -39,6 +40,8 @@ export function announce(
   let mayHaveReleased = false;
   for (const outcome of outcomes) {
     const { job, state } = outcome;
+    if (connection.onlooker?.follows(job.id))
+      connection.onlooker.moved(job, { ...outcome, dueAt: connection.time.toEpoch(now()) + outcome.delay });
     if (!isFinal(state)) {
       if (state !== 'waiting') work.due(outcome.delay);
       // What a suspended job waits for may have happened meanwhile.

@@ -12,7 +12,7 @@ import type { Events } from '../runtime/events.js';
 import type { Settler } from '../store/settler.js';
 import type { ClaimedJob } from './claimed-job.js';
 import { completed, failed, interrupted, type Outcome, suspended } from './outcome.js';
-import { runningRecord } from './progress.js';
+import { runningRecord, runningStanding } from './progress.js';
 import { type Decision, decideRetry } from './retry.js';
 
 /** For monitoring and tracing. It is told of every attempt whose code began, so it must be quick. */
@@ -54,6 +54,8 @@ export class JobRecorder implements Recorder<ClaimedJob> {
   started(job: ClaimedJob): void {
     const { events } = this.witnesses;
     if (events.wants('started')) events.emit('started', runningRecord(job));
+    const { onlooker } = job.connection;
+    if (onlooker?.follows(job.job.id)) onlooker.moved(job.job, runningStanding(job));
   }
 
   startedUnseen({ job, connection }: ClaimedJob, at: number): void {

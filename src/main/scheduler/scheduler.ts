@@ -212,7 +212,8 @@ export class Scheduler implements ExecutorEvents<ClaimedJob>, ConsumerHost {
     if (this.consumerOf(queue.connection).holdback.holdsBack(job, time)) return true;
     if (!pool) return this.#main.offer(job);
     if (queue.isBounded) this.#shortfalls.check(job, pool);
-    const taken = pool.offer(job, job.limited || this.events.wants('started'));
+    const isWatched = queue.connection.onlooker?.follows(job.job.id) === true;
+    const taken = pool.offer(job, job.limited || isWatched || this.events.wants('started'));
     if (!taken) this.#reserve(pool);
     return taken;
   }
@@ -252,8 +253,8 @@ export class Scheduler implements ExecutorEvents<ClaimedJob>, ConsumerHost {
     this.consumerOf(job.connection).supervisor.started(job, at);
   }
 
-  progressed(job: ClaimedJob, percent: number): void {
-    noteProgress(job, percent, this.events);
+  progressed(job: ClaimedJob, percent: number, detail: string): void {
+    noteProgress(job, percent, detail, this.events);
   }
 
   logged(job: ClaimedJob, level: LogLevel, values: string): void {

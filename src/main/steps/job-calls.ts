@@ -80,6 +80,7 @@ export function stepCalls({ admission, calls }: StepCallsHost): Record<string, J
         );
       }
       await journal.save(changes);
+      if (changes.entries.some(({ type }) => type === 'step')) connection.onlooker?.storedSteps(job.id);
       return connection.durable && connection.state === 'closing';
     },
     checkWaits,

@@ -5,6 +5,7 @@ import type { Events } from '../runtime/events.js';
 import { retryTransient } from '../runtime/retry-transient.js';
 import type { ClaimHolder } from './claim-holder.js';
 import type { JobStore } from './job-store.js';
+import type { Onlooker } from './onlooker.js';
 import { toRecord } from './record.js';
 import { cancellationOf } from './results.js';
 
@@ -14,6 +15,7 @@ const [PAGE, FULL_PAGE] = [1000, 50];
 interface CancellationsHost extends JobStore {
   readonly holder: Pick<ClaimHolder, 'drop' | 'claimsAnswered' | 'handBack'>;
   readonly families: { cancelChildrenOf(ids: readonly string[]): Promise<void> };
+  readonly onlooker: Onlooker | undefined;
   finished(job: StoredJob, error: Error, result: ''): void;
   progressed(): void;
 }
@@ -72,10 +74,12 @@ export class Cancellations {
       if (!expired) await connection.holder.drop(ids);
       await connection.synced();
       const cancelled: StoredJob[] = [];
-      const brief = ids.length > 1 && !this.events.wants('cancelled');
+      const isWatched = ids.some((id) => connection.onlooker?.follows(id));
+      const brief = ids.length > 1 && !isWatched && !this.events.wants('cancelled');
       const page = brief || !connection.durable ? PAGE : FULL_PAGE;
       for (let from = 0; from < ids.length; from += page) {
         const jobs = await this.#store(ids.slice(from, from + page), brief, expired);
+        if (!brief) for (const job of jobs) connection.onlooker?.moved(job, job);
         for (const job of jobs) this.#announce(job, errorFor(job));
         if (jobs.length > 0) connection.hints.send([{ kind: 'cancelled', ids: jobs.map((job) => job.id) }]);
         if (jobs.some((job) => job.parent || job.ordered)) connection.hints.publish({ kind: 'due', in: 0 });

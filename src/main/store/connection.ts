@@ -19,6 +19,7 @@ import { Intake } from './intake.js';
 import type { JobStore } from './job-store.js';
 import { JournalStore } from './journal-store.js';
 import { LateStarts, withLateStarts } from './late-starts.js';
+import type { Onlooker } from './onlooker.js';
 import { Pauses } from './pauses.js';
 import { Poller } from './poller.js';
 import { Results } from './results.js';
@@ -49,6 +50,7 @@ export class Connection implements JobStore {
   readonly discards: boolean;
   /** Set by the scheduler, before the connection opens. */
   holder!: ClaimHolder;
+  onlooker: Onlooker | undefined;
   readonly types: Types;
   readonly time: StoreTime;
   readonly hints: Hints;

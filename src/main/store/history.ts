@@ -34,6 +34,8 @@ export class History {
   /** How many earlier lines have been dropped, if any. */
   droppedLogs: number | undefined;
   progress = 0;
+  /** What came with it, encoded. */
+  detail: string | undefined;
   /** How often it threw `RetryAfter`. */
   deferrals = 0;
   /** The number of lost leases for which it has last waited. */
@@ -59,6 +61,14 @@ export class History {
     Object.assign(this, fields);
     if (running && !isRunning) this.addAttempt(running.startedAt, running.seenAt, leaseLost());
     for (const { values } of this.logs) this.#logText += values.length;
+  }
+
+  /** Returns whether that is news. */
+  setProgress(percent: number, detail: string): boolean {
+    if (percent === this.progress && detail === (this.detail ?? '')) return false;
+    this.progress = percent;
+    this.detail = detail || undefined;
+    return true;
   }
 
   addLog(line: LogLine): void {

@@ -9,7 +9,7 @@ import { hasExpired, STORED_STATES, type StoredJob, type StoredState } from '../
 import { History, type LogLine } from './history.js';
 
 /** How each stored state appears to users. */
-const STATE_OF: Record<StoredState, JobState> = {
+export const STATE_OF: Record<StoredState, JobState> = {
   blocked: 'delayed',
   delayed: 'delayed',
   retrying: 'delayed',
@@ -27,9 +27,12 @@ export const storedStatesOf = (state: JobState): StoredState[] =>
 
 /** The part of a job that changes as it runs. */
 export type Standing = Pick<StoredJob, 'state' | 'startedAt' | 'finishedAt' | 'result' | 'error'> & {
-  readonly dueAt?: number;
+  readonly dueAt?: number | undefined;
   readonly trail: string | History;
 };
+
+export const historyOf = ({ trail, startedAt }: Standing): History =>
+  typeof trail === 'string' ? new History(trail, startedAt > 0) : trail;
 
 export const dataOf = ({ data }: StoredJob, types: Types): unknown =>
   holdsMovedBuffers(data) ? undefined : decode(data, false, types.lenient);
@@ -45,8 +48,7 @@ export function toRecord(
   standing: Standing = job,
   data = dataOf(job, types),
 ): JobRecord {
-  const history =
-    typeof standing.trail === 'string' ? new History(standing.trail, standing.startedAt > 0) : standing.trail;
+  const history = historyOf(standing);
   const state = STATE_OF[standing.state];
   const finishedAt = standing.finishedAt || undefined;
   const attempts: AttemptRecord[] = history.attempts.map((each) => ({ ...each, error: errorOf(each.error) }));
@@ -69,6 +71,7 @@ export function toRecord(
     result: isSpent(standing.result) ? undefined : decode(standing.result, false, types.lenient),
     error: hasExpired(job) ? expiryOf(job) : errorOf(standing.error),
     progress: history.progress,
+    progressDetail: decode(history.detail ?? '', true, types.lenient),
     addedAt: job.addedAt,
     dueAt: (state === 'delayed' && !isEndless && standing.dueAt && Math.round(standing.dueAt)) || undefined,
     waitingFor: waitingFor?.map((wait) => ({ ...wait })),

@@ -26,6 +26,7 @@ import { bufferFor, type JobBuffer } from './buffer.js';
 import { emitFor, type JobEmit } from './emit.js';
 import type { Link } from './link.js';
 import { encodeLogValues } from './log-values.js';
+import { encodeDetail } from './progress.js';
 import { chargeFor, fetchFor, type JobCharge, type JobThrottle, throttleFor } from './throttle.js';
 
 /**
@@ -100,10 +101,14 @@ export class JobContext<Context = undefined> {
     return () => this.#link.isRunning();
   }
 
-  /** Reports progress, from 0 to 100. */
-  get progress(): (percent: number) => void {
-    return strict('job.progress', 1, (percent) =>
-      this.#link.progress(Math.min(Math.max(aNumber(percent, 'Progress'), 0), 100)),
+  /** Reports progress, from 0 to 100, and with it a storable value of up to 4 KB. Each call replaces both. */
+  get progress(): (percent: number, detail?: unknown) => void {
+    const link = this.#link;
+    return strict('job.progress', 2, (percent, detail) =>
+      link.progress(
+        Math.min(Math.max(aNumber(percent, 'Progress'), 0), 100),
+        detail === undefined ? '' : encodeDetail(detail, link.name, link.plugins.types),
+      ),
     );
   }
 

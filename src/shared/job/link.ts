@@ -42,7 +42,8 @@ export abstract class Link {
 
   /** Why the attempt was told to stop, if it was. */
   abstract stopReason(): Error | undefined;
-  abstract progress(percent: number): void;
+  /** `detail` is encoded. */
+  abstract progress(percent: number, detail: string): void;
   /** `values` is an encoded list. */
   abstract log(level: LogLevel, values: string): void;
   /** Calls one of the mill's `JobCalls`, on the main thread. Arguments and answer must be storable. */

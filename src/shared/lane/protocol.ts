@@ -71,7 +71,7 @@ export type ToLane =
 /** What is about the job at one position. Times are readings of `now`. */
 export type JobNews =
   | Cargo
-  | { type: 'progress'; position: number; percent: number }
+  | { type: 'progress'; position: number; percent: number; detail: string }
   | { type: 'log'; position: number; level: LogLevel; values: string }
   | { type: 'tell'; position: number; method: string; value: unknown }
   /** Its generator waits for the consumer, having run for `ran` milliseconds in all. */

@@ -181,7 +181,7 @@ export class HandedJobs<T extends Task> {
     else if (news.type === 'log' || news.type === 'progress') {
       this.#noteStart(task);
       if (news.type === 'log') this.listener.logged(task, news.level, news.values);
-      else this.listener.progressed(task, news.percent);
+      else this.listener.progressed(task, news.percent, news.detail);
     }
     return news.type === 'revoked' || news.type === 'ended';
   }

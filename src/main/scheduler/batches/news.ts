@@ -15,12 +15,12 @@ const LINE_BYTES = 64;
  * job as it comes would cost the square of their number.
  */
 export class BatchNews {
-  #progress: number | undefined;
+  #progress: [percent: number, detail: string] | undefined;
   #dropped = 0;
   readonly #logged = { problems: 0, others: 0 };
 
-  progressed(percent: number): void {
-    this.#progress = percent;
+  progressed(percent: number, detail: string): void {
+    this.#progress = [percent, detail];
   }
 
   /** Whether the records of `count` jobs have room for a line. If not, it counts as dropped. */
@@ -39,7 +39,7 @@ export class BatchNews {
     if (this.#progress === undefined && this.#dropped === 0) return;
     for (const job of jobs) {
       const { history } = job;
-      history.progress = this.#progress ?? history.progress;
+      if (this.#progress) history.setProgress(...this.#progress);
       if (this.#dropped > 0) history.droppedLogs = (history.droppedLogs ?? 0) + this.#dropped;
       job.hasNews = true;
     }
