@@ -31,7 +31,7 @@ describe.runIf(installed).each([
 
   // Emptying the collections takes far less time than building new ones with their indexes.
   async function emptyStore() {
-    const names = ['jobs', 'intake', 'tallies', 'parks', 'cells', 'meta'];
+    const names = ['jobs', 'intake', 'tallies', 'parks', 'cells', 'meta', 'journals', 'leftovers'];
     await Promise.all(names.map((name) => client.db().collection(`threadmill.${name}`).deleteMany()));
   }
 

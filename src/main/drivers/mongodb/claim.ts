@@ -7,6 +7,7 @@ import { inTurns } from '../turns.js';
 import { candidates } from './backlog.js';
 import type { Candidate } from './candidates.js';
 import { fromDocument } from './document.js';
+import { JOURNALED, type Journaled } from './journal.js';
 import { groupBy, type Store } from './store.js';
 import { ORIGINS, type Origins } from './traces.js';
 
@@ -156,13 +157,14 @@ export async function leasesOf(store: Store, jobs: readonly StoredJob[]) {
   const next = jobs.some((job) => job.key) ? { $type: '$nextData' } : undefined;
   const found = await store.jobs
     .find({ _id: { $in: jobs.map((job) => job.id) } }, { batchSize: jobs.length + 1, hint: '_id_' })
-    .project<Origins & { _id: string; token?: string; settledBy?: string; dueAt?: Date; next?: string }>({
+    .project<Origins & Journaled & { token?: string; settledBy?: string; dueAt?: Date; next?: string }>({
       token: 1,
       settledBy: 1,
       dueAt: 1,
       ...ORIGINS,
+      ...JOURNALED,
       next,
     })
     .toArray();
-  return new Map(found.map(({ _id, next, ...rest }) => [_id, { ...rest, hasNextData: next === 'string' }]));
+  return new Map(found.map(({ next, ...rest }) => [rest._id, { ...rest, hasNextData: next === 'string' }]));
 }

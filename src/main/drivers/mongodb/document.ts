@@ -1,6 +1,7 @@
 import type { Filter } from 'mongodb';
 import { asText } from '../../../shared/codec/decode.js';
 import type { Bound } from '../driver.js';
+import type { Wake } from '../journal.js';
 import type { FinalState, NewJob, StoredJob, StoredState } from '../stored-job.js';
 
 /**
@@ -66,12 +67,37 @@ export interface JobDocument {
   /** Only while it is final: the bound that it counts towards, and the bytes that it counts for. */
   shelf?: Shelf;
   size?: number;
-  /** The blocked job that has still to be looked at because of this one. See `releaseParents`. */
+  /** The parent or blocked job that has still to be looked at because of this one. See `releaseParents`. */
   mayRelease?: string;
   /** Its order key has still to be looked at, because of the call with this stamp. See order.ts. */
   mayPass?: string;
   /** It is to be deleted once those are done. */
   discard?: true;
+  journal?: JournalHead;
+}
+
+/** What is committed of a journal. See journal.ts. A count that is left out is 0. */
+export interface JournalHead {
+  written?: Written;
+  taken?: number;
+  events?: number;
+  /** The events that the last post added, in order. */
+  newest?: { key: string; size: number }[];
+  ended?: number;
+  wake?: Wake;
+}
+
+/** The last write of entries. See entries.ts. */
+export interface Written {
+  readonly revision: number;
+  readonly writer: string;
+  /** The lowest number that this writer has stored, or `Infinity`, and the highest that any has. */
+  readonly first: number;
+  readonly last: number;
+  /** The numbers that it dropped. The next write deletes their entries. */
+  readonly drop: readonly number[];
+  /** The last revision that dropped any. */
+  readonly droppedIn: number;
 }
 
 export type JobFilter = Filter<JobDocument>;

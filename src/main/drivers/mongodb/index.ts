@@ -8,11 +8,14 @@ import { read, swap } from './cells.js';
 import { claim, extend } from './claim.js';
 import { MongoConnection } from './connection.js';
 import { count } from './count.js';
+import { write } from './entries.js';
+import { post } from './events.js';
 import { keys, tenants, update } from './flow.js';
 import { polledHints, tailedHints } from './hints.js';
 import { add } from './intake.js';
 import { tallyLines } from './lines.js';
 import { list } from './list.js';
+import { readPages } from './pages.js';
 import { poll } from './poll.js';
 import { cancel, get, remove } from './records.js';
 import { revive } from './revive.js';
@@ -125,6 +128,15 @@ export function mongodb(options: MongodbOptions): Driver {
       update: (changes) => mongo.call((store) => update(store, changes), changes.length),
       tenants: (query) => mongo.call((store) => tenants(store, query)),
       keys: (query) => mongo.call((store) => keys(store, query)),
+    },
+    journals: {
+      write: (writes) =>
+        mongo.call(
+          (store) => write(store, writes),
+          writes.reduce((sum, { entries }) => sum + 1 + entries.length, 0),
+        ),
+      post: (posts, most) => mongo.call((store) => post(store, posts, most), posts.length),
+      read: (queries, bytes) => mongo.call((store) => readPages(store, queries, bytes), queries.length),
     },
     cells: {
       read: (which) => mongo.calls.repeating(() => mongo.call((store) => read(store, which))),

@@ -38,6 +38,12 @@ export const JOB_INDEXES: IndexDescription[] = [
   { name: 'shelves', key: { shelf: 1, finishedAt: 1, position: 1, size: 1 }, ...having('shelf') },
 ];
 
+/** It holds all that is needed to choose a page. */
+export const TEXT_INDEX: IndexDescription = {
+  name: 'texts',
+  key: { journal: 1, kind: 1, number: 1, revision: 1, writer: 1, size: 1, _id: 1 },
+};
+
 /** Format 1 names these in every claim. Without them its workers, which know no order keys, can take no job. */
 const RETIRED = ['ready', 'groups'];
 

@@ -1,12 +1,14 @@
 import { changeJob } from './change.js';
 import { readyAt, UNFINISHED } from './document.js';
 import { clearMark } from './marks.js';
-import type { Store } from './store.js';
+import { groupBy, type Store } from './store.js';
 import { Tally } from './tallies.js';
+import { countEnded } from './wake.js';
 
 /**
  * Makes blocked jobs `waiting` if none of their children is unfinished. There is no count to lose: the write
  * that ends a child marks it with `mayRelease`, and the mark stays until some process has come through here.
+ * A parent's journal counts the child before the mark is taken off, so it may count it twice but never misses it.
  * Resolves to whether there may be more to do.
  */
 export async function releaseParents(store: Store, among?: readonly string[]): Promise<boolean> {
@@ -14,26 +16,36 @@ export async function releaseParents(store: Store, among?: readonly string[]): P
   const marked = await store.jobs
     .find(
       { mayRelease: { $exists: true, ...(among && { $in: among }) } },
-      { projection: { mayRelease: 1, finishedAt: 1 }, hint: 'mayRelease', limit },
+      { projection: { mayRelease: 1, parent: 1, endedBy: 1 }, hint: 'mayRelease', limit },
     )
     .toArray();
   if (marked.length === 0) return false;
 
   const tally = new Tally();
   const parents = new Set(marked.map((job) => job.mayRelease));
-  await Promise.all(
-    [...parents].map(async (parent) => {
+  const children = marked.filter((job) => job.parent === job.mayRelease);
+  await Promise.all([
+    countEnded(
+      store,
+      groupBy(children, (job) => job.parent ?? ''),
+    ),
+    ...[...parents].map(async (parent) => {
       const unfinished = { parent: { $eq: parent, $exists: true }, state: { $in: UNFINISHED } };
       if (await store.jobs.findOne(unfinished, { projection: { _id: 1 }, hint: 'children' })) return;
       const blocked = { _id: parent, state: 'blocked', ordered: { $exists: false } } as const;
       await changeJob(store, tally, blocked, [{ $set: readyAt('$$NOW') }]);
     }),
-  );
+  ]);
   await tally.save(store);
 
   // A job that has ended again since it was read, after being revived, keeps its new mark.
-  const latest = new Date(Math.max(...marked.map((job) => Number(job.finishedAt ?? 0))));
-  const seen = { _id: { $in: marked.map((job) => job._id) }, finishedAt: { $not: { $gt: latest } } };
-  await clearMark(store, 'mayRelease', [seen]);
+  const seen = Array.from(
+    groupBy(marked, (job) => job.endedBy),
+    ([endedBy, some]) => ({
+      _id: { $in: some.map((job) => job._id) },
+      endedBy: endedBy ?? { $exists: false },
+    }),
+  );
+  await clearMark(store, 'mayRelease', seen);
   return marked.length === limit;
 }

@@ -9,6 +9,7 @@ import { passMarkedKeys, sweepKeys } from './order.js';
 import { releaseParents } from './parents.js';
 import type { Store } from './store.js';
 import { Tally } from './tallies.js';
+import { wake } from './wake.js';
 
 const STEP = 2000;
 const MOST_EXPIRED = 1000;
@@ -49,27 +50,6 @@ async function findExpired(store: Store, now: number): Promise<{ expired: string
     first({ $gt: new Date(now) }, 1),
   ]);
   return { expired: past.map((job) => job._id), nextExpiry: Number(next?.expiresAt ?? Infinity) };
-}
-
-async function wake(store: Store, now: number): Promise<void> {
-  const due = { wakeAt: { $lte: new Date(now) } };
-  const jobs = await store.jobs
-    .find(due, { projection: { queue: 1, state: 1 }, hint: 'due', limit: STEP })
-    .toArray();
-  const tally = new Tally();
-  for (const queue of new Set(jobs.map((job) => job.queue))) {
-    for (const state of ['delayed', 'retrying'] as const) {
-      const ids = jobs.filter((job) => job.queue === queue && job.state === state).map((job) => job._id);
-      if (ids.length === 0) continue;
-      const { modifiedCount } = await store.jobs.updateMany(
-        { _id: { $in: ids }, state, ...due },
-        { $set: { state: 'waiting' }, $unset: { wakeAt: true } },
-        { hint: '_id_' },
-      );
-      tally.move(queue, state, 'waiting', modifiedCount);
-    }
-  }
-  await tally.save(store);
 }
 
 /** Resolves to whether there may be more. */

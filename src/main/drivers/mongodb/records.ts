@@ -2,6 +2,8 @@ import type { ClientSession } from 'mongodb';
 import { hasExpired, isFinal, type StoredJob } from '../stored-job.js';
 import { oneByOne } from './change.js';
 import { fromDocument, IN_LINE, type JobDocument, REQUEUE, SHELVES, SIZE, UNFINISHED } from './document.js';
+import { JOURNALED } from './journal.js';
+import { journalsAmong, noteLeftovers } from './leftovers.js';
 import { MARKED, passKeys } from './order.js';
 import { releaseParents } from './parents.js';
 import type { Store } from './store.js';
@@ -64,9 +66,11 @@ export async function cancel(
   return jobs;
 }
 
+/** The fields that `erase` needs. */
+export const ERASED = { state: 1, mayRelease: 1, endedBy: 1, ...MARKED, ...ORIGINS, ...JOURNALED };
+
 export async function remove(store: Store, ids: readonly string[]): Promise<string[]> {
-  const projection = { state: 1, mayRelease: 1, ...MARKED, ...ORIGINS };
-  const found = await store.jobs.find({ _id: { $in: ids } }, { projection }).toArray();
+  const found = await store.jobs.find({ _id: { $in: ids } }, { projection: ERASED }).toArray();
   return erase(
     store,
     found.filter((job) => isFinal(job.state)),
@@ -76,6 +80,7 @@ export async function remove(store: Store, ids: readonly string[]): Promise<stri
 /** Deletes jobs that were read as final, and resolves to their ids. */
 export async function erase(store: Store, jobs: JobDocument[]): Promise<string[]> {
   await leaveTrace(store, jobs);
+  await noteLeftovers(store, journalsAmong(jobs));
   const marks = jobs.flatMap((job) => job.mayRelease ?? []);
   while (marks.length > 0 && (await releaseParents(store, marks)));
   await passKeys(store, jobs);
@@ -96,8 +101,12 @@ export async function erase(store: Store, jobs: JobDocument[]): Promise<string[]
 }
 
 /** One with an order key may hold it. So it is only discarded, and goes when the key has been looked at. */
-function eraseDead(store: Store, { _id, ordered }: JobDocument, stamp: string): Promise<JobDocument | null> {
-  const filter = { _id, shelf: { $in: SHELVES.dead } };
+function eraseDead(
+  store: Store,
+  { _id, ordered, endedBy }: JobDocument,
+  stamp: string,
+): Promise<JobDocument | null> {
+  const filter = { _id, endedBy, shelf: { $in: SHELVES.dead } };
   if (!ordered) return store.jobs.findOneAndDelete(filter, { projection: MARKED });
   const discard = [{ $set: { discard: true, mayPass: stamp } }, { $unset: ['shelf', ...IN_LINE] }];
   return store.jobs.findOneAndUpdate(filter, discard, { projection: MARKED, returnDocument: 'after' });

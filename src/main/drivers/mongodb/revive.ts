@@ -2,6 +2,7 @@ import type { AnyBulkWriteOperation } from 'mongodb';
 import type { StoredState } from '../stored-job.js';
 import { type JobDocument, orderKeyOf, SHELVES } from './document.js';
 import { passKeys } from './order.js';
+import { releaseParents } from './parents.js';
 import { refusedIn, type Store } from './store.js';
 import { newStamp, Tally } from './tallies.js';
 
@@ -11,11 +12,14 @@ const CLEARED = ['attempts', 'lost', 'startedAt', 'finishedAt', 'expiresAt', 'er
 const DEAD = { shelf: { $in: SHELVES.dead } };
 
 export async function revive(store: Store, ids: readonly string[]): Promise<string[]> {
-  const projection = { queue: 1, ordered: 1, place: 1, position: 1, dueAt: 1 };
+  const projection = { queue: 1, ordered: 1, place: 1, position: 1, dueAt: 1, mayRelease: 1, endedBy: 1 };
   const [now, dead] = await Promise.all([
     store.now(),
     store.jobs.find({ _id: { $in: ids }, ...DEAD }, { projection, hint: '_id_' }).toArray(),
   ]);
+  // A job has one mark, so its parent has to count this end before there can be another.
+  const marks = dead.flatMap((job) => job.mayRelease ?? []);
+  while (marks.length > 0 && (await releaseParents(store, marks)));
   const stamp = newStamp();
   const stateOf = ({ ordered, place, dueAt }: JobDocument): StoredState => {
     if (ordered && place === undefined) return 'blocked';
@@ -53,7 +57,7 @@ function writeFor(job: JobDocument, state: StoredState, stamp: string): Write {
     { $set: { state, wakeAt, heldKey: '$key', revivedBy: stamp, ...inLine } },
     { $unset: CLEARED },
   ];
-  return { updateOne: { filter: { _id: job._id, ...DEAD }, update } };
+  return { updateOne: { filter: { _id: job._id, endedBy: job.endedBy, ...DEAD }, update } };
 }
 
 /** `refused` are the indexes of the jobs whose key another one holds. */

@@ -1,15 +1,17 @@
-import type { AnyBulkWriteOperation } from 'mongodb';
+import type { AnyBulkWriteOperation, Document } from 'mongodb';
 import { asText } from '../../../shared/codec/decode.js';
 import type { Park, Refusal, Settlement } from '../driver.js';
 import { isFinal } from '../stored-job.js';
 import { parkId } from './candidates.js';
 import { leasesOf } from './claim.js';
 import { dateOf, IN_LINE, type JobDocument, REQUEUE, readyAt, shelfOf } from './document.js';
+import { journalsAmong, noteLeftovers } from './leftovers.js';
 import { passKeys } from './order.js';
 import { releaseParents } from './parents.js';
 import type { Store } from './store.js';
 import { Tally } from './tallies.js';
 import { leaveTrace } from './traces.js';
+import { dueIfMet, wake } from './wake.js';
 
 type Write = AnyBulkWriteOperation<JobDocument>;
 
@@ -35,10 +37,9 @@ export async function settle(store: Store, settlements: readonly Settlement[], p
   const leases = await leasesFor(store, settlements);
   let held = stillHeld(leases, settlements, refusals, false);
   if (held.length === 0) return refusals;
-  await leaveTrace(
-    store,
-    held.flatMap(({ job, discard }) => (discard && leases.get(job.id)) || []),
-  );
+  const discarded = held.flatMap(({ job, discard }) => (discard && leases.get(job.id)) || []);
+  await leaveTrace(store, discarded);
+  await noteLeftovers(store, journalsAmong(discarded));
   const tally = new Tally();
   await tally.announce(
     store,
@@ -57,6 +58,11 @@ export async function settle(store: Store, settlements: readonly Settlement[], p
     if (state === 'dead' && discard) tally.add(job.queue, 'dead', -1);
   }
   await tally.save(store);
+  await wake(
+    store,
+    now,
+    held.flatMap(({ job, state }) => (state === 'delayed' ? job.id : [])),
+  );
   await passKeys(
     store,
     held
@@ -135,6 +141,7 @@ function update(settlement: Settlement, now: number, stamp: string) {
     const steps = [
       { $replaceWith: { $mergeObjects: ['$$ROOT', { $literal: fields }] } },
       { $set: { ...REQUEUE, ...(state === 'waiting' ? readyAt(new Date(now)) : { dueAt, wakeAt: dueAt }) } },
+      ...(state === 'delayed' ? suspension(settlement, now) : []),
     ];
     return absent.length > 0 ? [...steps, { $unset: absent }] : steps;
   }
@@ -153,6 +160,11 @@ function update(settlement: Settlement, now: number, stamp: string) {
     },
     $unset: Object.fromEntries(unset.map((field) => [field, true as const])),
   };
+}
+
+function suspension(settlement: Settlement, now: number): Document[] {
+  const { events = Infinity, children = Infinity } = settlement.wake ?? {};
+  return [{ $set: { 'journal.wake': { $literal: { events, children } } } }, dueIfMet(now)];
 }
 
 async function park(store: Store, parks: readonly Park[], now: number): Promise<void> {

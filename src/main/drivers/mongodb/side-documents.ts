@@ -78,3 +78,19 @@ export interface TraceDocument {
   runs: Run[];
   at: Date;
 }
+
+/** An entry or an event of a journal. Whether it counts is up to the head: see entries.ts and events.ts. */
+export interface TextDocument {
+  _id: string;
+  journal: string;
+  kind: 'entry' | 'event';
+  /** 0 for an event until its number is copied here. */
+  number: number;
+  /** 0 for an event. */
+  revision: number;
+  /** `''` for an event, and for an entry that is confirmed. */
+  writer: string;
+  /** Of the text, in bytes. */
+  size: number;
+  text: string;
+}

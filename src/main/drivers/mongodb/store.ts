@@ -11,12 +11,13 @@ import { StoreError } from '../../../shared/errors.js';
 import { RECEIPT_LIFE } from '../../../shared/receipt.js';
 import type { StoredState } from '../stored-job.js';
 import type { JobDocument } from './document.js';
-import { dropRetiredIndexes, JOB_INDEXES } from './indexes.js';
+import { dropRetiredIndexes, JOB_INDEXES, TEXT_INDEX } from './indexes.js';
 import type {
   CellDocument,
   HeadDocument,
   IntakeDocument,
   TallyDocument,
+  TextDocument,
   TraceDocument,
 } from './side-documents.js';
 
@@ -61,6 +62,8 @@ export class Store {
   readonly intake: Collection<IntakeDocument>;
   readonly tallies: Collection<TallyDocument>;
   readonly traces: Collection<TraceDocument>;
+  readonly texts: Collection<TextDocument>;
+  readonly leftovers: Collection<{ _id: string; at: Date }>;
   readonly parks: Collection<{ _id: string; until: Date }>;
   readonly cells: Collection<CellDocument>;
   readonly hints: Collection<HintDocument>;
@@ -70,6 +73,8 @@ export class Store {
   readonly fitted = new Map<string, number>();
   /** The order key at which the last sweep stopped. */
   swept = '';
+  /** The same for journals. */
+  sweptJournal = '';
   #jobsUuid = '';
   #recovering: Promise<void> | undefined;
 
@@ -82,6 +87,8 @@ export class Store {
     this.intake = db.collection(`${prefix}.intake`);
     this.tallies = db.collection(`${prefix}.tallies`);
     this.traces = db.collection(`${prefix}.traces`);
+    this.texts = db.collection(`${prefix}.journals`);
+    this.leftovers = db.collection(`${prefix}.leftovers`);
     this.parks = db.collection(`${prefix}.parks`);
     this.cells = db.collection(`${prefix}.cells`);
     this.hints = db.collection(`${prefix}.hints`);
@@ -105,6 +112,7 @@ export class Store {
     // Also when the format is there, since dropping a collection to clear it drops its indexes too.
     await Promise.all([
       this.jobs.createIndexes(JOB_INDEXES),
+      this.texts.createIndexes([TEXT_INDEX]),
       this.traces.createIndex({ at: 1 }, { expireAfterSeconds: RECEIPT_LIFE / 1000 }),
       this.parks.createIndex({ until: 1 }, { expireAfterSeconds: 0 }),
       this.cells.createIndex({ expiresAt: 1 }, { expireAfterSeconds: 300 }),
@@ -179,11 +187,14 @@ export class Store {
   }
 
   /**
-   * The rows of many pipelines on the jobs, in one round trip for some thousands. They cannot name their index, so
+   * The rows of many pipelines on one collection, in one round trip for some thousands. They cannot name their index, so
    * each must have one that alone gives its filter, order and fields.
    */
-  async each<Row extends Document>(pipelines: readonly Document[][]): Promise<Row[][]> {
-    const coll = this.jobs.collectionName;
+  async each<Row extends Document>(
+    pipelines: readonly Document[][],
+    collection: Pick<Collection, 'collectionName' | 'aggregate'> = this.jobs,
+  ): Promise<Row[][]> {
+    const coll = collection.collectionName;
     const unite = ([first = [], ...rest]: Document[][]) => [
       ...first,
       ...rest.map((pipeline) => ({ $unionWith: { coll, pipeline } })),
@@ -192,7 +203,7 @@ export class Store {
     const pages = pipelines.map((): Row[] => []);
     for (const some of slices(tagged, UNITED * UNITED)) {
       const pipeline = unite(Array.from(slices(some, UNITED), unite));
-      const rows = await this.jobs
+      const rows = await collection
         .aggregate<{ at: number; row: Row }>(pipeline, { batchSize: 100_000 })
         .toArray();
       for (const { at, row } of rows) pages[at]?.push(row);

@@ -1,9 +1,8 @@
 import type { Bound } from '../driver.js';
 import { type JobDocument, SHELVES, UNFINISHED } from './document.js';
-import { MARKED } from './order.js';
-import { erase } from './records.js';
+import { deleteLeftovers } from './leftovers.js';
+import { ERASED, erase } from './records.js';
 import type { Store } from './store.js';
-import { ORIGINS } from './traces.js';
 
 const STEP = 2000;
 
@@ -18,7 +17,7 @@ export async function trim(store: Store, bound: Bound): Promise<{ count: number;
     { shelf: { $in: SHELVES[bound.of] } },
     {
       sort: { finishedAt: 1, position: 1 },
-      projection: { state: 1, finishedAt: 1, size: 1, parent: 1, mayRelease: 1, ...MARKED, ...ORIGINS },
+      projection: { finishedAt: 1, size: 1, parent: 1, ...ERASED },
       hint: 'shelves',
       batchSize: count > 100 ? STEP : 100,
     },
@@ -36,6 +35,7 @@ export async function trim(store: Store, bound: Bound): Promise<{ count: number;
     if (doomed.push(job) === STEP) break;
   }
   const deleted = await erase(store, doomed);
+  await deleteLeftovers(store, now);
   return { count: deleted.length, deadIds: bound.of === 'dead' ? deleted : [] };
 }
 
