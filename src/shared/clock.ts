@@ -7,9 +7,14 @@ import { detached } from './async-context.js';
 // was set on a fake stays lost after the fakes are gone. The linter keeps the rest of the source to these.
 export const { setTimeout, clearTimeout, setInterval, clearInterval, setImmediate, clearImmediate } = timers;
 export const { setTimeout: sleep, setImmediate: nextTurn } = timerPromises;
-export const { queueMicrotask } = globalThis;
-export const { nextTick } = process;
+export const queueMicrotask = unfaked(globalThis.queueMicrotask, '_queueMicrotask');
+export const nextTick = unfaked(process.nextTick, '_nextTick');
 const { hrtime } = process;
+
+/** No module has these two, and Jest may have faked them before this one loads. Its clock keeps the real ones. */
+function unfaked<Call>(call: Call, key: string): Call {
+  return (call as { clock?: Record<string, Call> }).clock?.[key] ?? call;
+}
 
 /** Milliseconds on a clock that never jumps, and that every thread of the process shares. */
 export const now: () => number = performance.now.bind(performance);
