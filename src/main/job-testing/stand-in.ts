@@ -1,3 +1,4 @@
+import type { Added } from '../../shared/added.js';
 import type { BatchOptions, CallOptions } from '../../shared/call-options.js';
 import { listOf } from '../../shared/checks.js';
 import { decode } from '../../shared/codec/decode.js';
@@ -6,11 +7,12 @@ import { InvalidOptionError } from '../../shared/errors.js';
 import type { TrueCost } from '../../shared/limit-use.js';
 import type { JobRecord } from '../../shared/record.js';
 import { snapshot } from '../../shared/snapshot.js';
+import { itemId } from '../../shared/steps/entries.js';
 import { createStore, type Store, type StoreCells } from '../../shared/store.js';
 import { aBatchCall, aCall } from '../admission/call-checks.js';
 import { MemoryCells } from '../drivers/memory/cells.js';
 import { callService } from '../services/part.js';
-import type { TestSettings } from './options.js';
+import { DEFAULT_ID, type TestSettings } from './options.js';
 
 /** A job that the job under test added. */
 export interface AddedJob {
@@ -31,6 +33,9 @@ export interface Effects {
   /** The store that it has as `job.store`. */
   readonly store: Store;
 }
+
+/** By name, what answers `Link.call` and `Link.tell`. */
+export type Calls = Record<string, (...args: never[]) => unknown>;
 
 const COMPLETED_CHILD: JobRecord = {
   id: 'child',
@@ -62,7 +67,10 @@ const COMPLETED_CHILD: JobRecord = {
 const aList = listOf((item) => item);
 
 /** Answers a job's calls in place of a mill. Limits allow everything at once. */
-export function standIn({ services = {}, children = [] }: TestSettings, types: Types) {
+export function standIn(
+  { id: tested = DEFAULT_ID, services = {}, children = [] }: TestSettings,
+  types: Types,
+) {
   const memory = new MemoryCells();
   const cells: StoreCells = {
     read: async (key) => (await memory.read([key])).values.get(key) ?? null,
@@ -72,26 +80,39 @@ export function standIn({ services = {}, children = [] }: TestSettings, types: T
   /** What a mill would report as `error` events. */
   const faults: Error[] = [];
 
-  const note = (job: AddedJob) => {
-    const place = effects.added.push(job);
-    return { id: job.options?.id ?? `added-${place}`, duplicate: false };
-  };
+  const ids = new Set<string>();
 
-  const calls: Record<string, (...args: never[]) => unknown> = {
+  function note(job: AddedJob, given?: string): Added {
+    if (given !== undefined && ids.has(given)) return { id: given, duplicate: true };
+    const place = effects.added.push(job);
+    if (given !== undefined) ids.add(given);
+    return { id: given ?? `added-${place}`, duplicate: false };
+  }
+
+  const calls: Calls = {
     add(name: string, data: unknown, options: CallOptions = {}) {
       aCall(options, 'The options');
-      return note(addedJob(types, name, data, options));
+      return note(addedJob(types, name, data, options), options.id);
     },
     addMany(name: string, items: unknown, { onDone, ...options }: BatchOptions) {
       aBatchCall({ ...options, onDone }, 'The options');
       const jobs = aList(items, 'The items of addMany').map((data) => addedJob(types, name, data, options));
       const followUp = onDone && addedJob(types, String(onDone.job), onDone.data, onDone.options);
-      const ids = jobs.map(note);
-      if (followUp) note(followUp);
-      return ids;
+      const { id } = options;
+      const idOf = (index: number) => id && itemId(id, index);
+      if (id && ids.has(itemId(id, 0))) return jobs.map((_, index) => ({ id: idOf(index), duplicate: true }));
+      const added = jobs.map((job, index) => note(job, idOf(index)));
+      if (followUp) note(followUp, id);
+      return added;
     },
-    children: () => ({
-      jobs: children.map((child, index) => ({ ...COMPLETED_CHILD, id: `child-${index + 1}`, ...child })),
+    // With no crash and no retry, a step is never begun twice.
+    addOnce: (method: string, _call: string, ...args: never[]) => calls[method]?.(...args),
+    children: (parent: string) => ({
+      jobs: (parent === tested ? children : []).map((child, index) => ({
+        ...COMPLETED_CHILD,
+        id: `child-${index + 1}`,
+        ...child,
+      })),
     }),
     emit(data: unknown) {
       effects.emitted.push(data);
@@ -109,7 +130,7 @@ export function standIn({ services = {}, children = [] }: TestSettings, types: T
   return { effects, calls, faults };
 }
 
-function addedJob(types: Types, name: string, given: unknown, options: CallOptions = {}): AddedJob {
+export function addedJob(types: Types, name: string, given: unknown, options: CallOptions = {}): AddedJob {
   const data = decode(snapshot(given, 'data', name, false, types), true, types);
   return Object.keys(options).length > 0 ? { name, data, options } : { name, data };
 }

@@ -3,13 +3,12 @@ import { encode } from '../../shared/codec/encode.js';
 import type { Definition } from '../../shared/definition.js';
 import { JobCancelledError, UnsupportedError } from '../../shared/errors.js';
 import { Link } from '../../shared/job/link.js';
-import { withOwnNames } from '../../shared/plugins/plugin.js';
-import { type Captured, Plugins } from '../../shared/plugins/plugins.js';
+import type { Captured, Plugins } from '../../shared/plugins/plugins.js';
 import type { LogEntry, LogLevel } from '../../shared/record.js';
 import { explain } from '../../shared/snapshot.js';
-import type { TestSettings } from './options.js';
-import { type Effects, standIn } from './stand-in.js';
-import { TestOutlet } from './test-outlet.js';
+import { DEFAULT_ID, type TestSettings } from './options.js';
+import type { Calls, Effects } from './stand-in.js';
+import type { TracedStep } from './step-trace.js';
 
 /** What a job under test has done so far. */
 export interface JobTrace<Item = unknown> extends Effects {
@@ -19,40 +18,53 @@ export interface JobTrace<Item = unknown> extends Effects {
   readonly progress: number[];
   /** Its calls of `job.log` and the like, without their times. */
   readonly logs: Omit<LogEntry, 'time'>[];
+  /** Its steps, sleeps, waits and calls of `run` and `runMany`, each once however often it was replayed. */
+  readonly steps: TracedStep[];
+  /** The value of each checkpoint that it stored. */
+  readonly checkpoints: unknown[];
 }
 
-/** Links a job to the test that runs it. */
+/** The job under test, or a child that runs in place. */
+export interface TestedJob {
+  readonly definition: Definition;
+  readonly settings: TestSettings;
+  readonly queue: string;
+  readonly plugins: Plugins;
+  readonly captured: Captured | undefined;
+  readonly trace: JobTrace;
+  /** For a child: the step of the job under test that it descends from. */
+  readonly underStep?: string;
+}
+
+/** Links one stretch of a job to the test that runs it. */
 export class TestLink extends Link {
   readonly id: string;
   readonly name: string;
   readonly queue: string;
-  readonly attempt: number;
   readonly nodeId = 'test';
   readonly scheduledFor: number | undefined;
   readonly plugins: Plugins;
   readonly captured: Captured | undefined;
-  readonly trace: JobTrace;
-  readonly faults: readonly Error[];
-  readonly #calls: ReturnType<typeof standIn>['calls'];
+  private readonly definition: Definition;
+  private readonly settings: TestSettings;
+  private readonly trace: JobTrace;
   #stopReason: Error | undefined;
 
   constructor(
-    private readonly definition: Definition,
-    readonly settings: TestSettings,
+    job: TestedJob,
+    readonly attempt: number,
+    private readonly calls: Calls,
   ) {
     super();
-    this.id = settings.id ?? 'test';
-    this.name = definition.name;
-    this.queue = definition.queue ?? 'default';
-    this.attempt = settings.attempt ?? 1;
-    this.scheduledFor = settings.scheduledFor;
-    this.plugins = new Plugins(withOwnNames([...new Set(settings.plugins)], false));
-    this.captured = this.plugins.capture();
-    const { calls, effects, faults } = standIn(settings, this.plugins.types);
-    this.#calls = calls;
-    this.faults = faults;
-    this.trace = { ...effects, items: [], progress: [], logs: [] };
-    this.outlet = new TestOutlet(this, this.trace.items);
+    this.definition = job.definition;
+    this.settings = job.settings;
+    this.trace = job.trace;
+    this.id = job.settings.id ?? DEFAULT_ID;
+    this.name = job.definition.name;
+    this.queue = job.queue;
+    this.scheduledFor = job.settings.scheduledFor;
+    this.plugins = job.plugins;
+    this.captured = job.captured;
   }
 
   /** Passes the test's abort on to `job.signal`, until the function that it returns is called. */
@@ -82,11 +94,11 @@ export class TestLink extends Link {
   }
 
   tell(method: string, value: unknown): void {
-    this.#calls[method]?.(value as never);
+    this.calls[method]?.(value as never);
   }
 
   async call<Answer>(method: string, ...args: unknown[]): Promise<Answer> {
-    const call = this.#calls[method];
+    const call = this.calls[method];
     if (!call) {
       throw new UnsupportedError(
         `Job "${this.name}" uses a buffer, and testJob has none. Run it on a mill with connection: 'sync'.`,

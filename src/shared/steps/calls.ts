@@ -8,7 +8,7 @@ import type { JobOptions } from '../job-options.js';
 import { type JobTarget, nameOf } from '../job-target.js';
 import { copyOf } from '../snapshot.js';
 import type { AddArguments } from './adds.js';
-import { resultsOfChildren, settledChildren } from './children.js';
+import { type ChildCall, resultsOfChildren, settledChildren } from './children.js';
 import type { StepEntry } from './entries.js';
 import { scopeOf } from './scope.js';
 import { type Steps, stepsOf } from './steps.js';
@@ -108,13 +108,13 @@ export const checkpointFor = (link: Link): JobCheckpoint =>
 
 function runChildren(
   link: Link,
-  [given, target]: [name: unknown, job: JobTarget],
+  [method, given, target]: [method: ChildCall['method'], name: unknown, job: JobTarget],
   itemsOf: (job: string) => unknown[],
   options: Record<string, unknown>,
   settles: boolean,
 ): Promise<StepEntry> {
   const steps = stepsOf(link);
-  const name = aName(given, 'The first argument of job.run and job.runMany, which names the step,');
+  const name = aName(given, `The first argument of ${method}, which names the step,`);
   const job = nameOf(target);
   const misfit = NOT_FOR_CHILDREN.find((key) => options[key] !== undefined);
   if (misfit) {
@@ -123,7 +123,11 @@ function runChildren(
     );
   }
   const items = steps.hasChildren(name) ? [] : itemsOf(job);
-  return steps.children(name, { job, items, options, captured: link.plugins.capture() }, settles);
+  return steps.children(
+    name,
+    { method, target, job, items, options, captured: link.plugins.capture() },
+    settles,
+  );
 }
 
 export const runFor = (link: Link): JobRun =>
@@ -136,7 +140,7 @@ export const runFor = (link: Link): JobRun =>
       const options = { ...anObject(given, 'The options of job.run') };
       const entry = await runChildren(
         link,
-        [name, child],
+        ['job.run', name, child],
         (job) => [copyOf(data, job, types)],
         options,
         false,
@@ -157,7 +161,7 @@ export const runManyFor = (link: Link): JobRunMany =>
       if (typeof items !== 'object' || !items || !(Symbol.iterator in items))
         refuse('The items of job.runMany', 'a list', items);
       const itemsOf = (job: string) => copyOf([...(items as Iterable<unknown>)], job, types) as unknown[];
-      const entry = await runChildren(link, [name, child], itemsOf, options, settles);
+      const entry = await runChildren(link, ['job.runMany', name, child], itemsOf, options, settles);
       return settles ? settledChildren(entry, types) : resultsOfChildren(entry, types);
     },
   );

@@ -2,6 +2,7 @@ import { decode } from '../codec/decode.js';
 import type { Types } from '../codec/types.js';
 import { codeOf, decodeError } from '../failure.js';
 import type { Link } from '../job/link.js';
+import type { JobTarget } from '../job-target.js';
 import type { Captured } from '../plugins/plugins.js';
 import { type ChildGroup, itemId, type StepEntry } from './entries.js';
 import type { Open } from './stretch.js';
@@ -9,6 +10,9 @@ import { isFailure, outcomesIn } from './waits.js';
 
 /** A call of `job.run` or `job.runMany`. */
 export interface ChildCall {
+  readonly method: 'job.run' | 'job.runMany';
+  /** The child as it was given, and its name. */
+  readonly target: JobTarget;
   readonly job: string;
   readonly items: readonly unknown[];
   readonly options: object;
