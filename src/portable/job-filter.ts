@@ -8,7 +8,7 @@ export interface JobFilter {
   queue?: string;
   name?: string;
   tenant?: string;
-  /** The children of the `onDone` job with this id. */
+  /** The children of the job with this id: those that it runs, or those that it follows as their `onDone` job. */
   parent?: string;
   /** Text in a job's id, name, key, data, result or error, in any letter case. */
   search?: string;

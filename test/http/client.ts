@@ -47,7 +47,7 @@ export async function* eventsOf(response) {
     const frames = (rest + chunk).split('\n\n');
     rest = frames.pop();
     for (const frame of frames) {
-      const [, type, data] = /^event: (.*)\ndata: (.*)$/s.exec(frame) ?? [];
+      const [, type, data] = /^(?:id: \w+\n)?event: (.*)\ndata: (.*)$/s.exec(frame) ?? [];
       if (type) yield [type, JSON.parse(data)];
     }
   }

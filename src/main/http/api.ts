@@ -17,6 +17,7 @@ import type {
   WirePage,
   WirePreset,
   WireSchedule,
+  WireSteps,
   WireTask,
 } from './wire.js';
 
@@ -48,6 +49,8 @@ export interface Counted {
 }
 
 export interface WireBatchOptions extends WireJobOptions {
+  /** In a batch, the items get the ids `ID:0`, `ID:1` and so on. */
+  id?: string;
   delay?: number | string;
   at?: number | string;
   connection?: string;
@@ -56,7 +59,6 @@ export interface WireBatchOptions extends WireJobOptions {
 }
 
 export interface WireCallOptions extends WireBatchOptions {
-  id?: string;
   key?: string;
   onDuplicate?: 'ignore' | 'rerun';
   debounce?: number | string | { wait: number | string; max?: number | string };
@@ -81,6 +83,15 @@ export interface WireScheduleOptions extends WireJobOptions {
   timezone?: string;
   missed?: 'one' | 'none' | 'all';
   overlap?: 'skip' | 'allow';
+}
+
+export interface StepsQuery {
+  /** Only the steps with this name. */
+  name?: string;
+  /** How many steps to skip. Default: all but the latest. */
+  from?: number;
+  limit?: number;
+  full?: boolean;
 }
 
 export interface RouteInfo {
@@ -131,7 +142,7 @@ export interface Api {
   'POST /api/jobs': { body: { name: string; data?: Json; options?: WireCallOptions }; response: Added };
   'POST /api/jobs/batch': {
     body: { name: string; items: Json[]; options?: WireBatchOptions };
-    response: { ids: string[] };
+    response: { ids: string[]; duplicate: boolean };
   };
   'GET /api/jobs/:id': { query: { full?: boolean }; response: WireJob };
   /** 202 if the job is still unfinished after `timeout`. */
@@ -140,6 +151,8 @@ export interface Api {
     response: { id: string; state: JobState; result?: Json; error?: WireError };
   };
   'GET /api/jobs/:id/explain': { response: Explanation };
+  'GET /api/jobs/:id/steps': { query: StepsQuery; response: WireSteps };
+  'POST /api/jobs/:id/events': { body: { name: string; value?: Json }; response: Ok };
   'POST /api/jobs/:id/cancel': { response: Ok };
   'POST /api/jobs/:id/update': { body: WireUpdate; response: Ok };
   /** For a delayed job. */
@@ -220,4 +233,6 @@ export interface Api {
   'GET /metrics': { response: never };
   /** `StreamEvents`. `types` is a list with commas, `stats,alert` by default. */
   'GET /api/events': { query: { types?: string }; response: never };
+  /** `WatchEvents`, until the job has ended. */
+  'GET /api/jobs/:id/watch': { response: never };
 }

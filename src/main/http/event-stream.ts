@@ -1,5 +1,5 @@
 import { oneOf } from '../../shared/checks.js';
-import { headersFor, Reply } from './reply.js';
+import { Reply, STREAM_HEADERS } from './reply.js';
 import type { Context } from './route.js';
 import type { Sampler } from './sampler.js';
 import type { StreamEvents } from './wire.js';
@@ -8,13 +8,6 @@ import type { StreamEvents } from './wire.js';
 const BACKLOG = 256 * 1024;
 
 const aType = oneOf('stats', 'alert', 'started', 'progress', 'completed', 'retrying', 'dead', 'cancelled');
-
-/** The last two keep proxies and compression from holding events back. */
-const HEADERS = {
-  ...headersFor('text/event-stream'),
-  'cache-control': 'no-store, no-transform',
-  'x-accel-buffering': 'no',
-};
 
 /** Job events are only for those who ask: each costs the mill a record. */
 export function eventStream({ mill, presenter }: Context, sampler: Sampler, list: string): Reply {
@@ -66,5 +59,5 @@ export function eventStream({ mill, presenter }: Context, sampler: Sampler, list
   }
 
   const strategy = new ByteLengthQueuingStrategy({ highWaterMark: BACKLOG });
-  return new Reply(200, HEADERS, new ReadableStream({ start, cancel: stop }, strategy));
+  return new Reply(200, STREAM_HEADERS, new ReadableStream({ start, cancel: stop }, strategy));
 }

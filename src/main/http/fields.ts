@@ -1,5 +1,15 @@
 import type { DeadLetterFilter } from '../../portable/job-filter.js';
-import { aBoolean, aName, type Check, check, listOf, oneOf, refuse, shape } from '../../shared/checks.js';
+import {
+  aBoolean,
+  aName,
+  aWholeNumber,
+  type Check,
+  check,
+  listOf,
+  oneOf,
+  refuse,
+  shape,
+} from '../../shared/checks.js';
 import { toMilliseconds } from '../../shared/duration.js';
 import type { Backoff } from '../../shared/job-options.js';
 import { deadLetterChecks } from '../records/filter-checks.js';
@@ -97,6 +107,11 @@ export const queryFlag: Field<boolean> = {
   check: (value, what) => oneOf('true', 'false')(value, what) === 'true',
 };
 
+export const queryCount: Field<number> = {
+  schema: { type: 'integer', minimum: 0 },
+  check: (value, what) => aWholeNumber(0)(numeric(value), what),
+};
+
 export const queryDuration: Field<number> = {
   schema: duration.schema,
   check: (value, what) => toMilliseconds(numeric(value), what),
@@ -140,7 +155,7 @@ const debounce = passed<WireCallOptions['debounce']>({
 
 const timed = { ...jobOptions, delay: duration, at: time, tenant: nameOrNumber, ordered: nameOrNumber };
 
-export const batchOptions = { ...timed, connection: name };
+export const batchOptions = { ...timed, id: name, connection: name };
 export const runOptions = { ...timed, id: name, key: name, onDuplicate: choice('ignore', 'rerun'), debounce };
 export const callOptions = { ...runOptions, connection: name };
 

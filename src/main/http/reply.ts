@@ -14,6 +14,13 @@ export const headersFor = (type: string) => ({
   'x-content-type-options': 'nosniff',
 });
 
+/** The last two keep proxies and compression from holding events back. */
+export const STREAM_HEADERS = {
+  ...headersFor('text/event-stream'),
+  'cache-control': 'no-store, no-transform',
+  'x-accel-buffering': 'no',
+};
+
 const JSON_HEADERS = headersFor('application/json');
 
 export const json = (value: unknown, status = 200, headers?: Record<string, string>): Reply =>

@@ -11,6 +11,7 @@ import type {
   TenantBacklog,
   WirePreset,
   WireSchedule,
+  WireSteps,
 } from './wire.js';
 
 // The JSON Schemas of answers. Each names every field of its type, or it does not compile.
@@ -40,6 +41,8 @@ export const refusal = objectOf<ErrorBody>({
   }),
 });
 
+const stepKind = { enum: ['step', 'sleep', 'event', 'children'] };
+
 const summary = objectOf<JobSummary>({
   id: string,
   name: string,
@@ -55,8 +58,10 @@ const summary = objectOf<JobSummary>({
   result: {},
   error,
   progress: number,
+  progressDetail: {},
   addedAt: number,
   dueAt: number,
+  waitingFor: arrayOf(objectOf({ kind: stepKind, name: string })),
   expiresAt: number,
   startedAt: number,
   finishedAt: number,
@@ -71,6 +76,31 @@ export const job = objectOf({
   attempts: arrayOf(objectOf({ startedAt: number, finishedAt: number, error })),
   logs: arrayOf(objectOf({ level: string, time: number, values: arrayOf({}) })),
   droppedLogs: number,
+});
+
+const step = objectOf<WireSteps['steps'][number]>({
+  kind: stepKind,
+  name: string,
+  nth: number,
+  state: { enum: ['waiting', 'completed', 'failed'] },
+  startedAt: number,
+  finishedAt: number,
+  until: number,
+  timedOut: boolean,
+  value: {},
+  error,
+  children: objectOf({ job: string, count: number }),
+  clipped: boolean,
+});
+
+export const steps = objectOf<WireSteps>({
+  steps: arrayOf(step),
+  from: number,
+  total: number,
+  checkpoint: objectOf({ value: {}, at: number }),
+  unread: arrayOf(objectOf({ name: string, value: {}, sentAt: number })),
+  unreadCount: number,
+  clipped: boolean,
 });
 
 const holder = objectOf<NonNullable<KeyBacklog['holder']>>({ id: string, name: string, state: state.schema });

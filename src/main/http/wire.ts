@@ -1,7 +1,8 @@
 import type { DeadGroup as GroupWith } from '../../portable/job-filter.js';
 import type { Backoff } from '../../shared/job-options.js';
-import type { JobState, LogLevel } from '../../shared/record.js';
+import type { JobRecord, JobState, LogLevel } from '../../shared/record.js';
 import type { Alert, Figures, Stats } from '../../shared/stats.js';
+import type { StepKind } from '../../shared/steps/entries.js';
 
 // Jobs, schedules and the rest, as JSON. Times are epoch milliseconds, and so are durations unless they are text.
 
@@ -43,14 +44,17 @@ export interface JobSummary {
   tenant?: string;
   /** Its order key. */
   ordered?: string;
-  /** The id of the `onDone` job that follows it. */
+  /** The id of the job that runs it as a child, or of the `onDone` job that follows it. */
   parent?: string;
   data?: Json;
   result?: Json;
   error?: WireError;
   progress: number;
+  progressDetail?: Json;
   addedAt: number;
   dueAt?: number;
+  /** While it is suspended: its first ten sleeps, events and children, by the names of their steps. */
+  waitingFor?: JobRecord['waitingFor'];
   /** By when it must start. */
   expiresAt?: number;
   /** Of its latest attempt. */
@@ -72,6 +76,39 @@ export interface WireJob extends JobSummary {
 export interface WirePage {
   jobs: JobSummary[];
   cursor?: string;
+}
+
+/** A step that has ended, or a wait that has begun. */
+export interface WireStep {
+  kind: StepKind;
+  name: string;
+  state: 'waiting' | 'completed' | 'failed';
+  startedAt: number;
+  finishedAt?: number;
+  /** When a sleep ends, or the wait for an event times out. */
+  until?: number;
+  timedOut?: boolean;
+  /** A step's result, or the value of the event that it took. */
+  value?: Json;
+  error?: WireError;
+  children?: { job: string; count: number };
+  /** Its value or error was too large, and ends in "…". */
+  clipped: boolean;
+}
+
+/** Some of a job's steps, in the order in which they began. */
+export interface WireSteps {
+  /** `nth` is how many steps of the same name came before. As `from`, with that `name`, it finds the step again. */
+  steps: (WireStep & { nth: number })[];
+  /** How many steps come before these, and how many there are in all. */
+  from: number;
+  total: number;
+  checkpoint?: { value?: Json; at: number };
+  /** The oldest of the events that the job has not taken, and how many there are in all. */
+  unread: { name: string; value?: Json; sentAt: number }[];
+  unreadCount: number;
+  /** Something was too large, and ends in "…". */
+  clipped: boolean;
 }
 
 export type DeadGroup = GroupWith<WireError>;
@@ -151,3 +188,16 @@ export interface StreamEvents
   /** The client read too slowly, and missed this many events. */
   dropped: { count: number };
 }
+
+/** What `mill.watch` gives, as JSON. */
+export type WireWatchEvent =
+  | { type: 'state'; state: JobState; job: JobSummary }
+  | { type: 'progress'; percent: number; detail?: Json }
+  | { type: 'log'; level: LogLevel; time: number; values: Json[] }
+  | { type: 'step'; step: WireStep };
+
+/** The server-sent events of `GET /api/jobs/:id/watch`. */
+export type WatchEvents = { [Event in WireWatchEvent as Event['type']]: Event } & {
+  /** The last, if the job cannot be followed to its end. */
+  unavailable: ErrorBody;
+};

@@ -54,17 +54,19 @@ export function jobRoutes(context: Context) {
       handle: async ({ body }) => addedOf(await mill.add(body.name, body.data, body.options)),
     },
     'POST /api/jobs/batch': {
-      description: 'Add a job for each item, all or none.',
+      description:
+        'Add a job for each item, all or none. With `duplicate`, its `id` was in use, and nothing was added.',
       body: {
         name: field.required(field.name),
         items: field.required(field.list(field.anything)),
         options: field.object(field.batchOptions),
       },
       status: 201,
-      response: schema.objectOf({ ids: schema.arrayOf(schema.string) }),
-      handle: async ({ body }) => ({
-        ids: (await mill.addMany(body.name, body.items, body.options)).map(({ id }) => id),
-      }),
+      response: schema.objectOf({ ids: schema.arrayOf(schema.string), duplicate: schema.boolean }),
+      async handle({ body }) {
+        const added = await mill.addMany(body.name, body.items, body.options);
+        return { ids: added.map(({ id }) => id), duplicate: added.some(({ duplicate }) => duplicate) };
+      },
     },
     'GET /api/jobs/:id': {
       description: 'Get a job with its attempts and logs. Large values are cut short unless `full` is true.',

@@ -11,6 +11,7 @@ import { limitRoutes } from './limits.js';
 import { presetRoutes } from './presets.js';
 import { scheduleRoutes } from './schedules.js';
 import { statusRoutes } from './status.js';
+import { stepRoutes } from './steps.js';
 import { taskRoutes } from './tasks.js';
 import { tenantRoutes } from './tenants.js';
 
@@ -22,6 +23,7 @@ export function routeTable(
 ): AnyRoute[] {
   const routes: AnyRoute[] = listRoutes({
     ...jobRoutes(context),
+    ...stepRoutes(context),
     ...deadLetterRoutes(context),
     ...bulkRoutes(context),
     ...scheduleRoutes(context),
