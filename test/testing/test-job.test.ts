@@ -9,7 +9,7 @@ const jobOf = (run, options = {}) => defineJob({ name: 'sample', run, ...options
 test('a test sees the result, progress, logs and events of a job', async () => {
   const run = testJob(
     jobOf(async (n, job) => {
-      job.progress(40);
+      job.progress(40, { page: n });
       job.warn('odd', new Date(5));
       await job.emit({ n });
       job.progress(140);
@@ -19,6 +19,7 @@ test('a test sees the result, progress, logs and events of a job', async () => {
   );
   expect(await run.result).toEqual(new Map([['double', 42]]));
   expect(run.progress).toEqual([40, 100]);
+  expect(run.progressDetails).toEqual([{ page: 21 }, undefined]);
   expect(run.logs).toEqual([{ level: 'warn', values: ['odd', new Date(5)] }]);
   expect(run.emitted).toEqual([{ n: 21 }]);
 });

@@ -47,7 +47,7 @@ export interface JobTestOptions {
   /** Tells the job to stop, as a cancellation does. */
   signal?: AbortSignal;
   /** Called inside `job.progress`, so that a test can abort a job that never yields. */
-  onProgress?(percent: number): void;
+  onProgress?(percent: number, detail: unknown): void;
 }
 
 export const DEFAULT_ID = 'test';

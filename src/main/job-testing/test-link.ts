@@ -16,6 +16,8 @@ export interface JobTrace<Item = unknown> extends Effects {
   readonly items: Item[];
   /** Each percentage that it reported. */
   readonly progress: number[];
+  /** The detail that came with each percentage, or `undefined`. */
+  readonly progressDetails: unknown[];
   /** Its calls of `job.log` and the like, without their times. */
   readonly logs: Omit<LogEntry, 'time'>[];
   /** Its steps, sleeps, waits and calls of `run` and `runMany`, each once however often it was replayed. */
@@ -84,9 +86,11 @@ export class TestLink extends Link {
     return this.#stopReason;
   }
 
-  progress(percent: number): void {
+  progress(percent: number, encoded: string): void {
+    const detail = decode(encoded, true, this.plugins.types);
     this.trace.progress.push(percent);
-    this.settings.onProgress?.(percent);
+    this.trace.progressDetails.push(detail);
+    this.settings.onProgress?.(percent, detail);
   }
 
   log(level: LogLevel, values: string): void {

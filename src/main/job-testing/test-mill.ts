@@ -143,7 +143,15 @@ export class TestMill implements ChildRunner {
   }
 
   #newTrace(): JobTrace {
-    return { ...this.#standIn.effects, items: [], progress: [], logs: [], steps: [], checkpoints: [] };
+    return {
+      ...this.#standIn.effects,
+      items: [],
+      progress: [],
+      progressDetails: [],
+      logs: [],
+      steps: [],
+      checkpoints: [],
+    };
   }
 }
 
