@@ -159,7 +159,7 @@ test('the weather program does the same on a store', async () => {
 
 test('every example is run here, and is in the index', () => {
   const files = [...Object.keys({ ...IN_ORDER, ...IN_ANY_ORDER }), 'llm-api/index.mjs', 'webhooks/index.mjs'];
-  const others = ['README.md', 'demo', 'local-api.mjs'];
+  const others = ['README.md', 'demo', 'documents', 'local-api.mjs'];
   expect([...files.map((file) => file.split('/')[0]), ...others].sort()).toEqual(
     readdirSync('examples').sort(),
   );
