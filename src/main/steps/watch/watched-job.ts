@@ -21,8 +21,9 @@ export class WatchedJob {
   /** About the bytes of its whole record, once that has been read. */
   size: number | undefined;
   isGone = false;
-  /** While it is not leased, nothing in its record or its journal changes unless this does. */
+  /** Of its last whole record, unless it was leased. */
   #outline: string | undefined;
+  #isSuspended = false;
   #stamp: string | undefined;
   #addedAt: number | undefined;
 
@@ -41,8 +42,18 @@ export class WatchedJob {
     return this.#outline !== undefined && !this.hasNewcomer;
   }
 
-  isUnchanged(brief: StoredJob | undefined): boolean {
+  /** Takes its brief record, and returns whether that is as it was. */
+  foundUnchanged(brief: StoredJob | undefined): boolean {
+    // A job may run between two polls, and be suspended until the same time again. Only its journal shows that.
+    this.mayHaveNewSteps ||= this.#isSuspended;
     return brief !== undefined && outlineOf(brief) === this.#outline;
+  }
+
+  /** Its journal has grown. Returns whether that calls for another look, since its record has not shown it. */
+  hasRunUnseen(): boolean {
+    if (this.sightings.length > 0) return false;
+    this.#outline = undefined;
+    return true;
   }
 
   /** Takes its whole record, as the store gave it. */
@@ -66,6 +77,7 @@ export class WatchedJob {
         ? toRecord(job, this.types, { state, startedAt, finishedAt, result, error, dueAt, trail: history })
         : undefined;
     this.#stamp = stamp;
+    this.#isSuspended = state === 'delayed' && history.waitingFor !== undefined;
     this.#addedAt = job.addedAt;
     this.#outline = undefined;
     this.mayHaveNewSteps ||= record !== undefined;

@@ -190,7 +190,8 @@ export class Watches implements Onlooker {
     const tellings = jobs.map((job) => job.prepareTelling());
     const behind = jobs.flatMap((job) => (job.mayHaveNewSteps ? [...job.watchers] : []));
     for (const job of jobs) job.mayHaveNewSteps = false;
-    if (journals) await readJournals(journals, behind);
+    const grown = journals && (await readJournals(journals, behind));
+    for (const job of jobs) if (grown?.has(job.id) && job.hasRunUnseen()) this.#lookAt(job);
     for (const tell of tellings) tell();
     for (const { watchers } of jobs) for (const watcher of watchers) if (watcher.end) this.remove(watcher);
   }
