@@ -168,6 +168,32 @@ export function watch(open) {
     expect(mill.errors).toEqual([]);
   });
 
+  test('explain says what a suspended job waits for, and no figure counts it as waiting', async () => {
+    const waits = mainJob('waits', (timeout, job) => job.waitFor('go', { timeout }));
+    const mill = await open({ jobs: waits });
+    const endless = await mill.add(waits, undefined, { ordered: 'key', expiresIn: '1h' });
+    const behind = await mill.add(waits, undefined, { ordered: 'key' });
+    const timed = await mill.add(waits, '3d');
+    await suspendedAt(mill, endless.id, 'go');
+    const { dueAt, waitingFor } = await suspendedAt(mill, timed.id, 'go');
+    const message = 'Job "waits" is suspended, and waits for the event "go".';
+    expect(await mill.explain(endless.id)).toEqual({ reason: 'suspended', message, waitingFor });
+    expect(await mill.explain(timed.id)).toEqual({
+      reason: 'suspended',
+      message: `${message} It goes on in 3d at the latest.`,
+      waitingFor,
+      until: dueAt,
+    });
+    expect((await mill.explain(behind.id)).message).toMatch(
+      /That job is suspended, and waits for the event "go"\.$/,
+    );
+    await mill.cancel(behind.id);
+    const figures = async () => (await mill.stats()).queues.default;
+    await expect
+      .poll(figures)
+      .toMatchObject({ waiting: 0, running: 0, delayed: 2, oldestAge: 0, attempts: 0, stalled: null });
+  });
+
   test('the detail of progress is in the record and the watch, wherever the job runs', async () => {
     const mill = await open({ jobs: REPORTING });
     for (const place of ['thread', 'process', 'main']) {

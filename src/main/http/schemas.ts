@@ -42,6 +42,7 @@ export const refusal = objectOf<ErrorBody>({
 });
 
 const stepKind = { enum: ['step', 'sleep', 'event', 'children'] };
+const waitingFor = arrayOf(objectOf({ kind: stepKind, name: string }));
 
 const summary = objectOf<JobSummary>({
   id: string,
@@ -61,7 +62,7 @@ const summary = objectOf<JobSummary>({
   progressDetail: {},
   addedAt: number,
   dueAt: number,
-  waitingFor: arrayOf(objectOf({ kind: stepKind, name: string })),
+  waitingFor,
   expiresAt: number,
   startedAt: number,
   finishedAt: number,
@@ -134,6 +135,7 @@ export const explanation = objectOf<Explanation>({
   key: string,
   ordered: string,
   holder,
+  waitingFor,
   tenant: string,
   ahead: number,
   exact: boolean,

@@ -5,6 +5,7 @@ import type { JobStore } from '../store/job-store.js';
 import { explainHalt } from './explain-halt.js';
 import type { Explanation } from './explanation.js';
 import { describeHolder, findHolder } from './holder.js';
+import { suspensionOf } from './suspension.js';
 import { because, quoted } from './words.js';
 
 /** It gives no `startsAt`, since no store counts the jobs of a key that go before one. */
@@ -19,7 +20,8 @@ export async function explainOrdered(store: JobStore, job: StoredJob): Promise<E
   const behind = `is behind its order key ${quoted(ordered)}`;
   if (!holder || holder.id === job.id)
     return because(job, 'ordered', `${behind}, which is passing to its next job`, { ordered });
-  const doing = doingOf(holder, holder.dueAt - store.time.toEpoch(now()));
+  const time = store.time.toEpoch(now());
+  const doing = suspensionOf(holder, time)?.predicate ?? doingOf(holder, holder.dueAt - time);
   const predicate = `${behind}, which job ${quoted(holder.name)} (${quoted(holder.id)}) holds. That job ${doing}`;
   return because(job, 'ordered', predicate, { ordered, holder: describeHolder(holder) });
 }

@@ -12,6 +12,7 @@ import { type Crew, type Member, silenceOf } from './forecast/crew.js';
 import { lackOfWorker } from './forecast/stall.js';
 import { reachOf } from './reach.js';
 import type { StoreWatch } from './store-watch.js';
+import { suspensionOf } from './suspension.js';
 import { because, quoted, several } from './words.js';
 import { MOST_LISTED } from './workload.js';
 
@@ -70,8 +71,14 @@ async function explainJob(watch: StoreWatch, job: StoredJob): Promise<Explanatio
     case 'running':
       return explainRunning((await watch.situation()).crew, job, watch.store.durable);
   }
+  const time = watch.store.time.toEpoch(now());
+  const suspension = suspensionOf(job, time);
+  if (suspension) {
+    const { predicate, ...more } = suspension;
+    return because(job, 'suspended', predicate, more);
+  }
   const until = Math.round(job.dueAt);
-  const left = until - watch.store.time.toEpoch(now());
+  const left = until - time;
   // Only a worker makes a job that is due a waiting one, so without any it stays as it is.
   if (job.state === 'delayed' && left > 0 && policyOf(job.options, {}).debounced) {
     const unless = `unless another add with the key ${quoted(job.key)} puts it off`;

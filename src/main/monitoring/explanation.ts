@@ -1,4 +1,5 @@
 import type { KeyHolder } from '../../shared/backlogs.js';
+import type { JobRecord } from '../../shared/record.js';
 
 /** Why a job is where it is. The first six say that it is not waiting. */
 export type Reason =
@@ -9,6 +10,7 @@ export type Reason =
   | 'expired'
   | 'unknown'
   | 'delayed'
+  | 'suspended'
   | 'debounce'
   | 'backoff'
   | 'children'
@@ -43,6 +45,8 @@ export interface Explanation {
   /** For `ordered`: its order key, and the job that has it. */
   ordered?: string;
   holder?: KeyHolder;
+  /** For `suspended`: as in the job's record. */
+  waitingFor?: JobRecord['waitingFor'];
   /** For `tenant-paused`. */
   tenant?: string;
   /** For `behind`: the waiting jobs of its queue that start first. For `limit`: those under that limit and key. */

@@ -34,6 +34,10 @@ export type Standing = Pick<StoredJob, 'state' | 'startedAt' | 'finishedAt' | 'r
 export const historyOf = ({ trail, startedAt }: Standing): History =>
   typeof trail === 'string' ? new History(trail, startedAt > 0) : trail;
 
+/** A wait with no timeout is stored as the longest delay. */
+export const isEndless = ({ addedAt }: StoredJob, dueAt: number): boolean =>
+  dueAt - addedAt > 0.99 * LONGEST_DURATION;
+
 export const dataOf = ({ data }: StoredJob, types: Types): unknown =>
   holdsMovedBuffers(data) ? undefined : decode(data, false, types.lenient);
 
@@ -54,8 +58,7 @@ export function toRecord(
   const attempts: AttemptRecord[] = history.attempts.map((each) => ({ ...each, error: errorOf(each.error) }));
   if (standing.startedAt) attempts.push({ startedAt: standing.startedAt, finishedAt, error: undefined });
   const waitingFor = standing.state === 'delayed' ? history.waitingFor : undefined;
-  // A wait with no timeout is stored as the longest delay.
-  const isEndless = waitingFor && (standing.dueAt ?? 0) - job.addedAt > 0.99 * LONGEST_DURATION;
+  const hasDueTime = state === 'delayed' && !(waitingFor && isEndless(job, standing.dueAt ?? 0));
   return {
     id: job.id,
     name: job.name,
@@ -73,7 +76,7 @@ export function toRecord(
     progress: history.progress,
     progressDetail: decode(history.detail ?? '', true, types.lenient),
     addedAt: job.addedAt,
-    dueAt: (state === 'delayed' && !isEndless && standing.dueAt && Math.round(standing.dueAt)) || undefined,
+    dueAt: (hasDueTime && standing.dueAt && Math.round(standing.dueAt)) || undefined,
     waitingFor: waitingFor?.map((wait) => ({ ...wait })),
     expiresAt: (attempts.length === 0 && job.expiresAt) || undefined,
     finishedAt,
