@@ -26,6 +26,17 @@ export function parseArgument(text: string): unknown {
   }
 }
 
+/** One value, on as many lines as it likes. */
+export async function parseInput(input: AsyncIterable<Uint8Array>): Promise<unknown> {
+  let text = '';
+  for await (const lines of linesOf(input)) {
+    for (const line of lines) text += `${line.text}\n`;
+    if (text.length > LONGEST_LINE) throw new InvalidDataError('The input is longer than 64 MB.');
+  }
+  if (!text) throw new InvalidDataError('Standard input held no JSON.');
+  return parseJson(text);
+}
+
 export interface Line {
   /** From 1, as an editor counts. */
   readonly number: number;

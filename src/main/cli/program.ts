@@ -168,6 +168,19 @@ function runCommands(program: Command): void {
     .addHelpText('after', examples(`threadmill emit '{"temperature":32}' --dry-run`))
     .action(lazy(() => import('./commands/emit.js'), 'emit'));
 
+  const send = program
+    .command('send')
+    .description('give a job an event, for its job.waitFor')
+    .argument('<id>', "the job's id")
+    .argument('<name>', "the event's name")
+    .argument('[value]', 'JSON, or - for JSON on standard input');
+  onStore(send)
+    .addHelpText(
+      'after',
+      examples(`threadmill send ID approved '{"by":"Ada"}'`, 'threadmill send ID reviewed - < review.json'),
+    )
+    .action(lazy(() => import('./commands/send.js'), 'send'));
+
   const serve = program
     .command('serve')
     .description('serve the dashboard and the HTTP API')
@@ -201,8 +214,12 @@ function inspectCommands(program: Command): void {
     .addHelpText('after', examples('threadmill jobs --state running', 'threadmill jobs --all --json'))
     .action(lazy(() => import('./commands/jobs.js'), 'jobs'));
   onStore(program.command('show <id>'))
-    .description("show a job's data, attempts and log")
+    .description("show a job's data, attempts, steps and log")
     .action(lazy(() => import('./commands/show.js'), 'show'));
+  onStore(program.command('watch <id>'))
+    .description('follow a job until it ends')
+    .addHelpText('after', '\nExits with 0 if the job completes, 3 if it dies, and 4 if it is cancelled.')
+    .action(lazy(() => import('./commands/watch.js'), 'watch'));
   onStore(program.command('explain <id>'))
     .description('say why a job is waiting')
     .action(lazy(() => import('./commands/show.js'), 'explain'));
