@@ -8,6 +8,7 @@ import './styles/tables.css';
 import './styles/overview.css';
 import './styles/charts.css';
 import './styles/job.css';
+import './styles/steps.css';
 import './styles/bulk.css';
 import { render } from 'preact';
 import { stayConnected } from './api/live.js';

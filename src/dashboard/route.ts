@@ -21,7 +21,9 @@ addEventListener('hashchange', () => {
 
 /** Leaves out what is empty. */
 export function searchOf(query: object): string {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
+  const search = new URLSearchParams(
+    Object.entries(query).filter(([, value]) => value || value === 0),
+  ).toString();
   return search && `?${search}`;
 }
 

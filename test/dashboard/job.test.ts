@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { gate, mainJob } from '../support/mill.js';
-import { card, dashboard, follow, rowsOf, soon, test, textOf, visit } from './browser.js';
+import { card, dashboard, follow, soon, test, textOf, visit } from './browser.js';
 
 /** A dashboard with the running job `it`, and that job's context. */
 async function withRunningJob() {
@@ -101,7 +101,7 @@ test("an onDone job leads to its children, a child to its parent, and a reason g
 
   await follow(page.locator('.facts'), (await mill.get(child.id)).parent);
   await textOf(page.locator('h1')).toBe('nap');
-  await soon(() => rowsOf(card(page, 'Children')).count()).toBe(2);
+  await soon(() => card(page, 'Children').getByRole('listitem').count()).toBe(2);
   await follow(card(page, 'Children'), child.id);
   await textOf(page.locator('h1')).toBe('echo');
 });

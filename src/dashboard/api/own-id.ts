@@ -28,7 +28,8 @@ export class OwnIds {
   }
 }
 
-const leavesDoubt = (error: unknown): boolean =>
+/** Whether a request that failed so may have taken effect. */
+export const leavesDoubt = (error: unknown): boolean =>
   error instanceof ApiError ? error.status >= 500 && error.status !== 501 : !(error instanceof LoginError);
 
 /** `crypto.randomUUID` is missing on a page that is served without TLS. */

@@ -1,28 +1,124 @@
-import { useLayoutEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { JobSummary, WirePage } from '../../main/http/wire.js';
 import { call } from '../api/request.js';
-import { useResource } from '../api/resource.js';
-import { Card } from '../parts/layout.js';
-import { Table } from '../parts/table.js';
+import { type Resource, useResource } from '../api/resource.js';
+import { clip } from '../format.js';
+import { Icon } from '../parts/icon.js';
+import { Card, Loaded } from '../parts/layout.js';
+import { Pager } from '../parts/pager.js';
 import { linkTo } from '../route.js';
-import { JOB_COLUMNS } from './columns.js';
+import { JobData, JobLink, JobStanding, When } from './columns.js';
 
-const SHOWN = 10;
+const PAGE = 10;
 
-/** The newest of the jobs that an `onDone` job follows. Other jobs have none, and never get any. */
-export function Children({ parent }: { parent: string }) {
-  const [hasNone, setHasNone] = useState(false);
-  const { value } = useResource(
-    parent,
-    (signal) => call('GET /api/jobs', { query: { parent, limit: SHOWN }, signal }),
-    hasNone,
-    ({ jobs }) => jobs.every((job) => !job.clipped),
+interface ChildrenPage extends Resource<WirePage> {
+  /** Those that led to this page, its own last. */
+  cursors: string[];
+  setCursors(cursors: string[]): void;
+}
+
+function useChildren(parent: string, { held = false, isCheap = false } = {}): ChildrenPage {
+  const [cursors, setCursors] = useState<string[]>([]);
+  const cursor = cursors.at(-1);
+  const { value, error } = useResource(
+    cursor ?? '',
+    (signal) => call('GET /api/jobs', { query: { parent, cursor, limit: PAGE }, signal }),
+    held,
+    ({ jobs }) => isCheap && jobs.every((job) => !job.clipped),
   );
-  useLayoutEffect(() => setHasNone(value?.jobs.length === 0), [value]);
+  // A page stays until the next is there, and so does the keyboard's focus.
+  const last = useRef(value);
+  last.current = value ?? last.current;
+  return { value: last.current, error, cursors, setCursors };
+}
+
+function Child({ job }: { job: JobSummary }) {
+  const [isOpen, setOpen] = useState(false);
   return (
-    value &&
-    value.jobs.length > 0 && (
-      <Card title="Children" aside={<a href={linkTo('jobs', { parent })}>See all</a>}>
-        <Table rows={value.jobs} columns={JOB_COLUMNS} keyOf={({ id }) => id} />
+    <li>
+      <div class="child">
+        <button
+          type="button"
+          class="plain"
+          aria-label={`Children of ${clip(job.id, 60)}`}
+          aria-expanded={isOpen}
+          onClick={() => setOpen(!isOpen)}
+        >
+          <Icon name="unfold" />
+        </button>
+        <div class="name">
+          <JobLink {...job} />
+        </div>
+        <div class="data">
+          <JobData {...job} />
+        </div>
+        <div>
+          <JobStanding {...job} />
+        </div>
+        <div class="when">
+          <When {...job} />
+        </div>
+      </div>
+      {isOpen && <Grandchildren parent={job.id} />}
+    </li>
+  );
+}
+
+function Branch({ page }: { page: ChildrenPage }) {
+  const { cursors, setCursors } = page;
+  return (
+    <Loaded resource={page}>
+      {({ jobs, cursor }) => (
+        <>
+          <ul class="tree">
+            {jobs.map((job) => (
+              <Child key={job.id} job={job} />
+            ))}
+          </ul>
+          {jobs.length === 0 && <p class="none">It has no {cursors.length > 0 && 'older '}children.</p>}
+          {(cursor || cursors.length > 0) && (
+            <Pager
+              turns={{
+                Newest: cursors.length > 0 && (() => setCursors([])),
+                Newer: cursors.length > 0 && (() => setCursors(cursors.slice(0, -1))),
+                Older: cursor !== undefined && (() => setCursors([...new Set([...cursors, cursor])])),
+              }}
+            >
+              Page {cursors.length + 1}
+            </Pager>
+          )}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+const Grandchildren = ({ parent }: { parent: string }) => (
+  <div class="branch">
+    <Branch page={useChildren(parent)} />
+  </div>
+);
+
+/**
+ * The jobs that a job runs, or that it follows as their `onDone` job, and on request theirs. One that has none can get
+ * some only by a step.
+ */
+export function Children({ parent, hasSteps }: { parent: string; hasSteps: boolean }) {
+  const [hasNone, setHasNone] = useState(false);
+  const page = useChildren(parent, { held: hasNone && !hasSteps, isCheap: !hasNone });
+  const isEmpty = page.value?.jobs.length === 0 && page.cursors.length === 0;
+  useLayoutEffect(() => setHasNone(isEmpty), [isEmpty]);
+  const links = (
+    <span class="links">
+      <a href={linkTo('jobs', { parent, state: 'dead' })}>See the dead</a>
+      <a href={linkTo('jobs', { parent })}>See all</a>
+    </span>
+  );
+  return (
+    page.value &&
+    !isEmpty && (
+      <Card title="Children" aside={links}>
+        <Branch page={page} />
       </Card>
     )
   );

@@ -4,6 +4,7 @@ import { clip, duration, headline, NOTHING, oneLine } from '../format.js';
 import { Badge, Meter, Moment } from '../parts/marks.js';
 import type { Column } from '../parts/table.js';
 import { linkTo, linkToJob } from '../route.js';
+import { WaitsInBrief } from './waits.js';
 
 /** Of its latest attempt. */
 function runTime({ state, startedAt, finishedAt }: JobSummary): string {
@@ -12,7 +13,7 @@ function runTime({ state, startedAt, finishedAt }: JobSummary): string {
 }
 
 /** The moment that matters in its state. */
-function When({ state, addedAt, dueAt, startedAt, finishedAt }: JobSummary) {
+export function When({ state, addedAt, dueAt, startedAt, finishedAt }: JobSummary) {
   if (finishedAt !== undefined)
     return (
       <>
@@ -38,35 +39,31 @@ function When({ state, addedAt, dueAt, startedAt, finishedAt }: JobSummary) {
   );
 }
 
+export const JobLink = ({ id, name }: JobSummary) => (
+  <a href={linkToJob(id)}>
+    {clip(name, 80)} <small class="mono">{clip(id, 60)}</small>
+  </a>
+);
+
+export const JobData = (job: JobSummary) => (
+  <>
+    <div class="mono">{clip(oneLine(job.data)) || NOTHING}</div>
+    <WaitsInBrief job={job} />
+    {job.error && <small class="problem">{clip(headline(job.error))}</small>}
+  </>
+);
+
+export const JobStanding = ({ state, progress }: JobSummary) => (
+  <>
+    <Badge state={state} />
+    {state === 'running' && progress > 0 && <Meter value={progress} max={100} label="Progress" />}
+  </>
+);
+
 export const JOB_COLUMNS: Column<JobSummary>[] = [
-  {
-    title: 'Job',
-    kind: 'main',
-    cell: ({ id, name }) => (
-      <a href={linkToJob(id)}>
-        {clip(name, 80)} <small class="mono">{clip(id, 60)}</small>
-      </a>
-    ),
-  },
-  {
-    title: 'Data',
-    kind: 'text',
-    cell: ({ data, error }) => (
-      <>
-        <div class="mono">{clip(oneLine(data)) || NOTHING}</div>
-        {error && <small class="problem">{clip(headline(error))}</small>}
-      </>
-    ),
-  },
-  {
-    title: 'State',
-    cell: ({ state, progress }) => (
-      <>
-        <Badge state={state} />
-        {state === 'running' && progress > 0 && <Meter value={progress} max={100} label="Progress" />}
-      </>
-    ),
-  },
+  { title: 'Job', kind: 'main', cell: JobLink },
+  { title: 'Data', kind: 'text', cell: JobData },
+  { title: 'State', cell: JobStanding },
   {
     title: 'Queue',
     cell: ({ queue, tenant }) => (

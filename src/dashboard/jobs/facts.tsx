@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import type { WireJob } from '../../main/http/wire.js';
-import { clip } from '../format.js';
+import { clip, oneLine } from '../format.js';
 import { Meter, Moment } from '../parts/marks.js';
 import { linkTo, linkToJob } from '../route.js';
 
@@ -48,9 +48,12 @@ export const Facts = ({ job }: { job: WireJob }) => (
         <Moment time={job.finishedAt} />
       </Fact>
     )}
-    {job.progress > 0 && (
+    {(job.progress > 0 || job.progressDetail !== undefined) && (
       <Fact title="Progress">
         <Meter value={job.progress} max={100} label="Progress" /> {Math.round(job.progress)}%
+        {job.progressDetail !== undefined && (
+          <small class="mono">{clip(oneLine(job.progressDetail), 1000)}</small>
+        )}
       </Fact>
     )}
   </dl>

@@ -31,7 +31,8 @@ interface Props {
 export function JobActions({ jobs, onDone }: Props) {
   const dead = jobs.filter(({ deadLetter }) => deadLetter);
   const unfinished = jobs.filter(isUnfinished);
-  const later = jobs.filter(({ state, dueAt = 0 }) => state === 'delayed' && dueAt > now());
+  // A suspended job would only go back to its wait.
+  const later = jobs.filter((job) => job.state === 'delayed' && !job.waitingFor && (job.dueAt ?? 0) > now());
   const on = (some: JobSummary[], route: Route, done: string) => () =>
     callEach(route, some, done).finally(onDone);
   const these = (some: JobSummary[]) => (some.length === 1 ? 'this job' : plural(some.length, 'job'));

@@ -11,9 +11,12 @@ import { linkTo, type Query } from '../route.js';
 import { Children } from './children.js';
 import { canEdit, Edit } from './edit.js';
 import { Facts } from './facts.js';
-import { JobActions } from './job-actions.js';
+import { isUnfinished, JobActions } from './job-actions.js';
 import { Logs } from './logs.js';
+import { SendEvent } from './send-event.js';
+import { Steps, useSteps } from './steps.js';
 import { Timeline } from './timeline.js';
+import { isSuspended, Waits } from './waits.js';
 import { Why } from './why.js';
 
 async function download(id: string): Promise<void> {
@@ -26,7 +29,11 @@ async function download(id: string): Promise<void> {
 function Details({ job }: { job: WireJob }) {
   const save = () => download(job.id).catch((error) => tell(messageOf(error), { failed: true }));
   const [isEditing, setEditing] = useState(false);
-  const mayEdit = useCanWrite() && canEdit(job);
+  const [eventName, setEventName] = useState<string | undefined>(undefined);
+  const steps = useSteps(job);
+  const canWrite = useCanWrite();
+  const mayEdit = canWrite && canEdit(job);
+  const onSend = canWrite && isUnfinished(job) ? setEventName : undefined;
   // The buttons that come and go with the state are first, so that they move no other.
   const actions = (
     <>
@@ -43,7 +50,10 @@ function Details({ job }: { job: WireJob }) {
   );
   return (
     <Page title={job.name} mark={<Badge state={job.state} />} aside={actions}>
-      {(job.state === 'waiting' || job.state === 'delayed' || job.state === 'running') && <Why job={job} />}
+      {isSuspended(job) ? <Waits job={job} onSend={onSend} /> : isUnfinished(job) && <Why job={job} />}
+      {eventName !== undefined && (
+        <SendEvent key={eventName} job={job} name={eventName} onClose={() => setEventName(undefined)} />
+      )}
       {job.state === 'dead' && !job.deadLetter && (
         <p class="muted">
           Its error went to the code that ran it, so it is no dead letter and cannot be retried.
@@ -52,7 +62,8 @@ function Details({ job }: { job: WireJob }) {
       <Facts job={job} />
       {isEditing && <Edit job={job} onClose={() => setEditing(false)} />}
       {job.clipped && <p class="muted">Values that end in … are cut short. The download has them whole.</p>}
-      <Children parent={job.id} />
+      <Steps job={job} page={steps} onSend={onSend} />
+      <Children parent={job.id} hasSteps={Boolean(steps.value?.total)} />
       <div class="pair">
         <Timeline job={job} />
         <div class="stack">

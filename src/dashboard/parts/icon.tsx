@@ -9,6 +9,7 @@ const PATHS = {
   warning: 'M12 4 2.5 20h19zM12 10v4M12 17h.01',
   theme: 'M20 14.5A8.5 8.5 0 0 1 9.5 4 8.5 8.5 0 1 0 20 14.5z',
   leave: 'M10 4H5v16h5M15 8l4 4-4 4M19 12H9',
+  unfold: 'm9 6 6 6-6 6',
   close: 'M6 6l12 12M18 6 6 18',
 };
 
