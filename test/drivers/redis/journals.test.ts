@@ -135,6 +135,28 @@ describe.runIf(findProgram('redis-server', 'Journals on Redis'))('on Redis', () 
     expect(await commandsOf(client, () => journals.read(queries, 1000))).toBeLessThan(20);
   });
 
+  test('the many children of a parent that has ended go back on the shelf in several scripts', async () => {
+    const { client, driver, jobs } = await started([newJob('parent')]);
+    await driver.settle([settlement(jobs[0], 'delayed', { delay: CENTURY, wake })], []);
+    for (let part = 0; part < 11; part++) {
+      const children = many(`child${part}-`, 1000, { parent: 'parent' });
+      await driver.add(children, {});
+      await driver.records.cancel(
+        children.map(({ id }) => id),
+        { brief: true },
+      );
+    }
+    await driver.records.trim({ ...NO_BOUND, count: 0 });
+    expect(await client.zcard('{threadmill}:history')).toBe(0);
+    await driver.records.cancel(['parent']);
+
+    await client.config('RESETSTAT');
+    await driver.records.trim(NO_BOUND);
+    expect(await client.info('commandstats')).toContain('cmdstat_smembers:calls=2,');
+    expect(await client.zcard('{threadmill}:history')).toBe(11_001);
+    expect((await client.hkeys('{threadmill}:meta')).filter((key) => key.includes('parent'))).toEqual([]);
+  });
+
   test('sleeping parents cost a poll and a trim nothing, and their children go once they are final', async () => {
     const { client, driver, jobs } = await started(many('parent', 500));
     await driver.settle(

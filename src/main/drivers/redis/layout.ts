@@ -17,7 +17,7 @@ export const FORMAT = 2;
  * events, `taken`, `ended`, the two counts of its `Wake` if they are finite, and 1 if it spares children.
  */
 export const KEYS = [
-  'meta', //         hash     format, counters, and the size of each shelf
+  'meta', //         hash     format, counters, the size of each shelf, and how far a trim has got with spared children
   'counts', //       hash     state:queue → number
   'jobs', //         hash     id → record
   'data', //         hash     id → JSON

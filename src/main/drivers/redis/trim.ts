@@ -14,12 +14,21 @@ const TRIM = script(
     return unfinished[id]
   end
 
+  -- Spared children go back on the shelves before any job is deleted. Many take several calls.
+  local left = 10000
   for _, parent in ipairs(call('SMEMBERS', spared)) do
     if not isUnfinished(parent) then
-      for member in merge(children, { { prefix = parent .. '\0' } }, POSITION, 1000) do
+      local range = { prefix = parent .. '\0', member = call('HGET', meta, 'reshelved:' .. parent) }
+      for member in merge(children, { range }, POSITION, 1000) do
         local child = load(sub(member, #parent + POSITION + 2))
         if SHELVES[child.state] then write('ZADD', SHELF_KEYS[SHELVES[child.state]], child.finishedAt, child.id) end
+        left = left - 1
+        if left == 0 then
+          write('HSET', meta, 'reshelved:' .. parent, member)
+          return false
+        end
       end
+      write('HDEL', meta, 'reshelved:' .. parent)
       write('SREM', spared, parent)
     end
   end
@@ -59,6 +68,7 @@ const TRIM = script(
   -- Every trim looks at each member of "spared", and parents with steps may sleep in their millions.
   loadJournals(sparing)
   for _, parent in ipairs(sparing) do
+    write('HDEL', meta, 'reshelved:' .. parent)
     if journalOf[parent] then changeJournal(parent).spares = true else write('SADD', spared, parent) end
   end
   saveJournals()
@@ -82,7 +92,9 @@ export async function trim(
   bound: Bound,
 ): Promise<{ count: number; deadIds: string[] }> {
   const finite = Object.fromEntries(Object.entries(bound).filter(([, value]) => value !== Infinity));
-  const [deleted, hasTrash] = await redis.run<[string[], number]>(TRIM, finite);
+  let reply: [deleted: string[], hasTrash: number] | null = null;
+  while (!reply) reply = await redis.run(TRIM, finite);
+  const [deleted, hasTrash] = reply;
   if (Number(hasTrash)) await emptyTrash(redis);
   return { count: deleted.length, deadIds: bound.of === 'dead' ? deleted : [] };
 }
