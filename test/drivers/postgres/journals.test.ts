@@ -161,6 +161,32 @@ describe.skipIf(!server)('PostgreSQL journals', () => {
     }
   });
 
+  test('a trim goes on behind the many children of sleeping parents, and a new driver begins at the oldest', async () => {
+    const url = await server.createDatabase();
+    const driver = await opened(postgres({ url }));
+    const [parent, early, first, second] = await start(
+      driver,
+      ...['parent', 'early', 'first', 'second'].map((id) => newJob(id)),
+    );
+    await driver.settle([settlement(parent, 'delayed', { delay: 3_600_000 })], []);
+    await query(
+      url,
+      `INSERT INTO threadmill.jobs (position, token, id, name, queue, state, added_at, finished_at, parent)
+     SELECT 1e9 + n, 0, 'child' || n, 'job', 'main', 'completed', now(), to_timestamp(n), 'parent'
+     FROM generate_series(1, 30000) n`,
+    );
+    const finish = (job, finishedAt) => driver.settle([settlement(job, 'completed', { finishedAt })], []);
+    const trim = async (by, age) =>
+      (await by.records.trim({ of: 'history', ...everything, age, minAge: age })).count;
+    await finish(first, 40_000_000);
+    expect(await trim(driver, 3_600_000)).toBe(1);
+    await finish(early, 5000);
+    await finish(second, Date.now() - 60_000);
+    expect(await trim(driver, 0)).toBe(1);
+    expect(await driver.records.get(['early', 'second'])).toMatchObject([{ id: 'early' }]);
+    expect(await trim(await opened(postgres({ url })), 0)).toBe(1);
+  });
+
   test('a trim stops after long journals, and the next goes on', async () => {
     const url = await server.createDatabase();
     const driver = await opened(postgres({ url }));

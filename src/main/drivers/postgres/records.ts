@@ -1,6 +1,7 @@
 import { byPosition } from '../cursor.js';
 import type { Bound, Counts, LinePage, LineQuery, Query, Records } from '../driver.js';
 import { pageOfLines } from '../lines.js';
+import { Spared } from '../spared.js';
 import type { StoredJob } from '../stored-job.js';
 import type { Database, Row } from './database.js';
 import { sqlState, UNIQUE_VIOLATION } from './failure.js';
@@ -12,6 +13,8 @@ const toJobs = (rows: Row[]): StoredJob[] => rows.map((row) => toJob(row));
 const toIds = (rows: Row[]): string[] => rows.map(([id]) => String(id));
 
 export class PostgresRecords implements Records {
+  readonly #spared = { history: new Spared(), dead: new Spared() };
+
   constructor(
     private readonly database: Database,
     private readonly upkeep: Upkeep,
@@ -68,8 +71,11 @@ export class PostgresRecords implements Records {
   }
 
   async trim({ of, count, bytes, age, minAge }: Bound) {
-    const rows = await this.upkeep.write('trim_jobs', of === 'dead', count, bytes, age, minAge);
-    return { count: Number(rows[0]?.[0]), deadIds: rows.flatMap(([, id]) => id ?? []) };
+    const start = this.#spared[of].start();
+    const rows = await this.upkeep.write('trim_jobs', of === 'dead', count, bytes, age, minAge, start);
+    const [deleted, , until, spared] = rows[0] ?? [];
+    this.#spared[of].passed(start, Number(until), Number(spared));
+    return { count: Number(deleted), deadIds: rows.flatMap(([, id]) => id ?? []) };
   }
 }
 

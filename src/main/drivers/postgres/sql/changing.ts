@@ -25,9 +25,16 @@ const CHANGES =
 /** The final jobs that `trim` may delete, oldest first. Each condition on state has an index of its own. */
 const oldest = (state: string): string => `
   SELECT j.position, j.finished_at, ${SIZE} AS size, ${HAS_JOURNAL} AS has_journal FROM jobs j
-  WHERE ${state} AND j.finished_at <= horizon
+  WHERE ${state} AND j.finished_at BETWEEN since AND horizon
     AND (j.parent IS NULL OR NOT EXISTS (SELECT FROM ${jobNamed('j.parent')} p WHERE p.state NOT IN ${FINAL} OFFSET 0))
   ORDER BY j.finished_at, j.position + 0 LIMIT ${STEP}`;
+
+/** How many jobs a trim has left behind it. */
+const passedOver = (state: string): string =>
+  `(SELECT count(*) FROM jobs j WHERE ${state} AND j.finished_at > since AND j.finished_at < reached)`;
+
+const IS_DEAD = `dead AND j.state = 'dead'`;
+const IS_HISTORY = `NOT dead AND j.state IN ('completed', 'failed', 'cancelled')`;
 
 export const CHANGING = `
 CREATE OR REPLACE FUNCTION cancel_jobs(ids text[], brief boolean, only_expired boolean) RETURNS SETOF wire_job ${ENTRY} AS $$
@@ -125,9 +132,13 @@ BEGIN
   RETURN QUERY SELECT unnest(ids);
 END $$;
 
-CREATE OR REPLACE FUNCTION trim_jobs(dead boolean, most_jobs float8, most_bytes float8, age float8, min_age float8)
-RETURNS TABLE (deleted bigint, dead_id text) ${ENTRY} AS $$
+-- Begins with the jobs that finished at \`start\`. Also tells how far it got, and how many jobs it spared on the way.
+CREATE OR REPLACE FUNCTION trim_jobs(
+  dead boolean, most_jobs float8, most_bytes float8, age float8, min_age float8, start float8
+) RETURNS TABLE (deleted bigint, dead_id text, until bigint, spared bigint) ${ENTRY} AS $$
 DECLARE
+  since timestamptz := to_time(start);
+  reached timestamptz;
   states text[] := CASE WHEN dead THEN '{dead}'::text[] ELSE '{completed,failed,cancelled}' END;
   -- The bound keeps an endless age within the range of timestamps.
   expiry timestamptz := from_now(-least(greatest(age, min_age), 1e14));
@@ -136,6 +147,7 @@ DECLARE
   extra_bytes float8;
   positions bigint[];
   journaled bigint[];
+  last bigint;
   ids text[];
   keys order_key[];
 BEGIN
@@ -145,17 +157,18 @@ BEGIN
   FROM counts WHERE measure = ANY (states);
   IF extra_jobs > 0 OR extra_bytes > 0 THEN horizon := from_now(-least(min_age, 1e14)); END IF;
 
-  SELECT array_agg(position), array_agg(position) FILTER (WHERE has_journal) INTO positions, journaled FROM (
+  SELECT array_agg(position) FILTER (WHERE goes), array_agg(position) FILTER (WHERE goes AND has_journal),
+    coalesce(min(finished_at) FILTER (WHERE NOT goes OR place = ${STEP}), horizon)
+  INTO positions, journaled, reached FROM (
     SELECT position, finished_at, has_journal, row_number() OVER earlier AS place,
       sum(size) OVER earlier - size AS bytes_before
-    FROM (
-      (${oldest(`dead AND j.state = 'dead'`)})
-      UNION ALL
-      (${oldest(`NOT dead AND j.state IN ('completed', 'failed', 'cancelled')`)})
-    ) candidates WINDOW earlier AS (ORDER BY finished_at, position)
-  ) ranked WHERE place <= extra_jobs OR bytes_before < extra_bytes OR finished_at <= expiry;
-  IF journaled IS NOT NULL THEN
-    positions := positions[:coalesce(array_position(positions, last_to_trim(journaled)), ${STEP})];
+    FROM ((${oldest(IS_DEAD)}) UNION ALL (${oldest(IS_HISTORY)})) candidates
+    WINDOW earlier AS (ORDER BY finished_at, position)
+  ) ranked, LATERAL (SELECT place <= extra_jobs OR bytes_before < extra_bytes OR finished_at <= expiry AS goes) g;
+  IF journaled IS NOT NULL THEN last := last_to_trim(journaled); END IF;
+  IF last IS NOT NULL THEN
+    positions := positions[:array_position(positions, last)];
+    SELECT finished_at INTO reached FROM jobs WHERE position = last;
   END IF;
 
   WITH gone AS (
@@ -165,6 +178,14 @@ BEGIN
   )
   SELECT count(*), array_agg(id) FILTER (WHERE dead), ${HELD_KEYS} INTO deleted, ids, keys FROM gone;
   ${PASS_KEYS};
-  RETURN QUERY SELECT deleted, id FROM unnest(coalesce(ids, '{NULL}')) id;
+  spared := ${passedOver(IS_DEAD)} + ${passedOver(IS_HISTORY)};
+  RETURN QUERY SELECT deleted, id, to_ms(reached), spared FROM unnest(coalesce(ids, '{NULL}')) id;
+END $$;
+
+-- Only processes of version 1 call this.
+CREATE OR REPLACE FUNCTION trim_jobs(dead boolean, most_jobs float8, most_bytes float8, age float8, min_age float8)
+RETURNS TABLE (deleted bigint, dead_id text) ${ENTRY} AS $$
+BEGIN
+  RETURN QUERY SELECT t.deleted, t.dead_id FROM trim_jobs(dead, most_jobs, most_bytes, age, min_age, 0) t;
 END $$;
 `;
