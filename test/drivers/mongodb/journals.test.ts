@@ -1,7 +1,7 @@
 import { MongoClient } from 'mongodb';
 import { mongodb } from 'threadmill/mongodb';
 import { type Driver, newJob, settlement } from 'threadmill/testing';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { startMongodb } from '../../support/mongodb.ts';
 import { findProgram } from '../../support/programs.ts';
 
@@ -281,6 +281,18 @@ describe.runIf(findProgram('mongod', 'MongoDB journals'))('journals', () => {
     });
   });
 
+  test.each([
+    ['completed', (child) => victim.settle([settlement(child, 'completed')], [])],
+    ['cancelled', () => victim.records.cancel(['child'])],
+  ])('a child that is %s wakes its parent, though a poll of format 1 takes its mark off', async (_, act) => {
+    await atEveryWrite({
+      arrange: () => awaitChild(1),
+      act,
+      meanwhile: () => collection('jobs').updateMany({}, { $unset: { mayRelease: true } }),
+      check: async () => expect([await stateOf('a'), (await pageOf()).ended]).toEqual(['waiting', 1]),
+    });
+  });
+
   test('a child that dies, is revived and ends again counts twice, whoever stalls', async () => {
     await atEveryWrite({
       arrange: () => awaitChild(2),
@@ -389,6 +401,45 @@ describe.runIf(findProgram('mongod', 'MongoDB journals'))('journals', () => {
     });
     expect(commands).toContain('delete threadmill.jobs');
     expect(commands.filter((command) => /journals|leftovers/.test(command))).toEqual([]);
+  });
+
+  test('a trim asks about many parents at once, and the next does not pass over their children again', async () => {
+    const trimmer = mongodb({ client });
+    await trimmer.open();
+    onTestFinished(() => trimmer.close());
+    const fields = { name: 'job', queue: 'main', priority: 0, group: '', addedAt: new Date(1) };
+    const finished = (n) => ({
+      ...fields,
+      position: n,
+      state: 'completed',
+      shelf: 'history',
+      size: 0,
+      finishedAt: new Date(n),
+    });
+    const numbers = Array.from({ length: 20_000 }, (_, n) => n + 1);
+    await collection('jobs').insertMany([
+      ...numbers
+        .slice(0, 500)
+        .map((n) => ({ ...fields, _id: `parent${n % 500}`, position: n, state: 'delayed' })),
+      ...numbers.map((n) => ({ ...finished(n), _id: `child${n}`, parent: `parent${n % 500}` })),
+      { ...finished(30_000), _id: 'first' },
+    ]);
+    const trim = async () =>
+      expect(await trimmer.records.trim({ ...NONE, count: 0 })).toMatchObject({ count: 1 });
+    expect((await commandsOf(trim)).length).toBeLessThan(50);
+    await collection('jobs').insertOne({ ...finished(30_001), _id: 'second' });
+    expect((await commandsOf(trim)).filter((command) => command.startsWith('getMore'))).toEqual([]);
+  });
+
+  test('a queue in which a million jobs sleep is recounted once an hour', async () => {
+    await start('a');
+    async function delayedAfter(minutes) {
+      const auditedAt = new Date(Date.now() - minutes * 60_000);
+      await collection('tallies').updateOne({}, { $set: { 'amounts.delayed': 1_000_000, auditedAt } });
+      await survivor.poll();
+      return (await collection('tallies').findOne()).amounts.delayed;
+    }
+    expect([await delayedAfter(30), await delayedAfter(61)]).toEqual([1_000_000, 0]);
   });
 
   test('no call reads the jobs that sleep, or the entries and events that it does not need', async () => {

@@ -5,6 +5,9 @@ import { incrementsOf, Tally } from './tallies.js';
 
 const RECOUNT_EVERY = 5 * 60_000;
 
+/** Delayed jobs may sleep in their millions, and a recount reads each. So it comes an hour apart for each million. */
+const PAUSE_PER_DELAYED = 3.6;
+
 /** Longer than a call waits for its answer, and shorter than a finished job is kept. */
 const ABANDONED_AFTER = 30_000;
 
@@ -67,9 +70,10 @@ async function makeUp(store: Store, { queue, pending = {} }: TallyDocument, now:
 
 /** Now and then counts a queue's unfinished and dead jobs afresh. It holds if the queue was still meanwhile. */
 async function recount(store: Store, now: number): Promise<void> {
+  const pause = { $max: [RECOUNT_EVERY, { $multiply: ['$amounts.delayed', PAUSE_PER_DELAYED] }] };
   const overdue = {
     revision: { $exists: true },
-    auditedAt: { $not: { $gt: new Date(now - RECOUNT_EVERY) } },
+    $expr: { $lte: ['$auditedAt', { $subtract: [new Date(now), pause] }] },
   };
   const tally = await store.tallies.findOneAndUpdate(
     overdue,

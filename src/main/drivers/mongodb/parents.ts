@@ -1,9 +1,19 @@
 import { changeJob } from './change.js';
-import { readyAt, UNFINISHED } from './document.js';
+import { type JobDocument, readyAt, UNFINISHED } from './document.js';
 import { clearMark } from './marks.js';
 import { groupBy, type Store } from './store.js';
 import { Tally } from './tallies.js';
 import { countEnded } from './wake.js';
+
+type Child = Pick<JobDocument, '_id' | 'parent'>;
+
+/**
+ * For a call that has marked jobs with `marks`, and has ended `children`. It counts those even if their mark is gone,
+ * since a process of format 1 takes marks off without counting.
+ */
+export async function releaseAll(store: Store, marks: readonly string[], children: readonly Child[] = []) {
+  for (let own = children; marks.length > 0 && (await releaseParents(store, marks, own)); ) own = [];
+}
 
 /**
  * Makes blocked jobs `waiting` if none of their children is unfinished. There is no count to lose: the write
@@ -11,7 +21,11 @@ import { countEnded } from './wake.js';
  * A parent's journal counts the child before the mark is taken off, so it may count it twice but never misses it.
  * Resolves to whether there may be more to do.
  */
-export async function releaseParents(store: Store, among?: readonly string[]): Promise<boolean> {
+export async function releaseParents(
+  store: Store,
+  among?: readonly string[],
+  own: readonly Child[] = [],
+): Promise<boolean> {
   const limit = 5000;
   const marked = await store.jobs
     .find(
@@ -19,16 +33,17 @@ export async function releaseParents(store: Store, among?: readonly string[]): P
       { projection: { mayRelease: 1, parent: 1, endedBy: 1 }, hint: 'mayRelease', limit },
     )
     .toArray();
-  if (marked.length === 0) return false;
+  const ended = [...own, ...marked.filter((job) => job.parent === job.mayRelease)];
+  const ends = groupBy(
+    [...new Map(ended.map((job) => [job._id, job.parent])).values()],
+    (parent) => parent ?? '',
+  );
+  if (marked.length === 0) return countEnded(store, ends).then(() => false);
 
   const tally = new Tally();
   const parents = new Set(marked.map((job) => job.mayRelease));
-  const children = marked.filter((job) => job.parent === job.mayRelease);
   await Promise.all([
-    countEnded(
-      store,
-      groupBy(children, (job) => job.parent ?? ''),
-    ),
+    countEnded(store, ends),
     ...[...parents].map(async (parent) => {
       const unfinished = { parent: { $eq: parent, $exists: true }, state: { $in: UNFINISHED } };
       if (await store.jobs.findOne(unfinished, { projection: { _id: 1 }, hint: 'children' })) return;

@@ -5,7 +5,7 @@ import { fromDocument, IN_LINE, type JobDocument, REQUEUE, SHELVES, SIZE, UNFINI
 import { JOURNALED } from './journal.js';
 import { journalsAmong, noteLeftovers } from './leftovers.js';
 import { MARKED, passKeys } from './order.js';
-import { releaseParents } from './parents.js';
+import { releaseAll } from './parents.js';
 import type { Store } from './store.js';
 import { Tally } from './tallies.js';
 import { leaveTrace, ORIGINS } from './traces.js';
@@ -62,7 +62,11 @@ export async function cancel(
   await tally.save(store);
   await passKeys(store, changed);
   const parents = [...new Set(changed.flatMap((job) => job.parent ?? []))];
-  while (parents.length > 0 && (await releaseParents(store, parents)));
+  await releaseAll(
+    store,
+    parents,
+    changed.filter((job) => job.parent),
+  );
   return jobs;
 }
 
@@ -82,7 +86,7 @@ export async function erase(store: Store, jobs: JobDocument[]): Promise<string[]
   await leaveTrace(store, jobs);
   await noteLeftovers(store, journalsAmong(jobs));
   const marks = jobs.flatMap((job) => job.mayRelease ?? []);
-  while (marks.length > 0 && (await releaseParents(store, marks)));
+  await releaseAll(store, marks);
   await passKeys(store, jobs);
 
   // History never changes again, whereas a dead letter may be revived at any moment.

@@ -2,7 +2,7 @@ import type { AnyBulkWriteOperation } from 'mongodb';
 import type { StoredState } from '../stored-job.js';
 import { type JobDocument, orderKeyOf, SHELVES } from './document.js';
 import { passKeys } from './order.js';
-import { releaseParents } from './parents.js';
+import { releaseAll } from './parents.js';
 import { refusedIn, type Store } from './store.js';
 import { newStamp, Tally } from './tallies.js';
 
@@ -19,7 +19,7 @@ export async function revive(store: Store, ids: readonly string[]): Promise<stri
   ]);
   // A job has one mark, so its parent has to count this end before there can be another.
   const marks = dead.flatMap((job) => job.mayRelease ?? []);
-  while (marks.length > 0 && (await releaseParents(store, marks)));
+  await releaseAll(store, marks);
   const stamp = newStamp();
   const stateOf = ({ ordered, place, dueAt }: JobDocument): StoredState => {
     if (ordered && place === undefined) return 'blocked';

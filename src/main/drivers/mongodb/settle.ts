@@ -7,7 +7,7 @@ import { leasesOf } from './claim.js';
 import { dateOf, IN_LINE, type JobDocument, REQUEUE, readyAt, shelfOf } from './document.js';
 import { journalsAmong, noteLeftovers } from './leftovers.js';
 import { passKeys } from './order.js';
-import { releaseParents } from './parents.js';
+import { releaseAll } from './parents.js';
 import type { Store } from './store.js';
 import { Tally } from './tallies.js';
 import { leaveTrace } from './traces.js';
@@ -70,7 +70,10 @@ export async function settle(store: Store, settlements: readonly Settlement[], p
       .map(({ job: { id, queue, ordered } }) => ({ _id: id, queue, ordered, mayPass: tally.stamp })),
   );
   const marks = new Set(held.flatMap((each) => markOf(each) ?? []));
-  while (marks.size > 0 && (await releaseParents(store, [...marks])));
+  const children = held.flatMap(({ job: { id, parent }, state }) =>
+    parent && isFinal(state) ? { _id: id, parent } : [],
+  );
+  await releaseAll(store, [...marks], children);
   return refusals;
 }
 

@@ -9,6 +9,7 @@ import type {
 } from 'mongodb';
 import { StoreError } from '../../../shared/errors.js';
 import { RECEIPT_LIFE } from '../../../shared/receipt.js';
+import { Spared } from '../spared.js';
 import type { StoredState } from '../stored-job.js';
 import type { JobDocument } from './document.js';
 import { dropRetiredIndexes, JOB_INDEXES, TEXT_INDEX } from './indexes.js';
@@ -71,6 +72,7 @@ export class Store {
   readonly head: Collection<HeadDocument>;
   /** By queue, how many jobs its last claim took, if that was cut short by its bytes. */
   readonly fitted = new Map<string, number>();
+  readonly spared = { history: new Spared(), dead: new Spared() };
   /** The order key at which the last sweep stopped. */
   swept = '';
   /** The same for journals. */
