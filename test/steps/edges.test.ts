@@ -1,7 +1,8 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { defineJob, definePlugin, Job } from 'threadmill';
 import { expect, test } from 'vitest';
 import { failureOf, gate, mainJob, openMill } from '../support/mill.ts';
-import { range } from './support.ts';
+import { failing, range } from './support.ts';
 
 const child = mainJob('child', (data) => data);
 
@@ -164,4 +165,36 @@ test('a job class dispatches once inside a step, and is not running while it is 
   await mill.close();
   expect(ran).toEqual(['thanks']);
   expect((await failureOf(Mail.dispatch('late'))).message).toMatch(/no mill is open/);
+});
+
+test('a job that has returned is not suspended for the loser of its race while a plugin is at work', async () => {
+  const around = async (_job, _captured, next) => {
+    await next();
+    for (const _ of range(10)) await nextTurn();
+  };
+  const run = (_, job) => Promise.race([job.waitFor('never'), job.step('quick', () => 'won')]);
+  const mill = await openMill({ jobs: mainJob('job', run), plugins: [definePlugin({ name: 'p', around })] });
+  expect(await mill.run('job')).toBe('won');
+});
+
+test('a throttled call that is left at a step or wait keeps neither its attempt nor its permit', async () => {
+  const fails = (_, job) =>
+    Promise.all(range(3).map((at) => job.throttle('api', () => job.step(`${at}`, failing('No')))));
+  const races = (_, job) =>
+    Promise.race([job.throttle('api', () => job.waitFor('never')), job.sleep('nap', 50).then(() => 'won')]);
+  const mill = await openMill({
+    jobs: [mainJob('fails', fails), mainJob('races', races)],
+    limits: { api: { concurrency: 1 } },
+  });
+  expect((await failureOf(mill.run('fails'))).message).toBe('No');
+  expect(await mill.run('races')).toBe('won');
+  expect((await failureOf(mill.run('fails'))).message).toBe('No');
+});
+
+test('a wrong call of a step where there can be none is no unhandled rejection', async () => {
+  const stream = mainJob('stream', async function* (_, job) {
+    yield job.sleep(1000);
+  });
+  const mill = await openMill({ jobs: stream });
+  expect(await failureOf(mill.stream('stream').next())).toMatchObject({ code: 'INVALID_OPTION' });
 });

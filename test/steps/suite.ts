@@ -3,6 +3,7 @@ import { openMill } from '../support/mill.ts';
 import { STORES } from '../support/stores.ts';
 import { children } from './children.ts';
 import { deploys } from './deploys.ts';
+import { hardCases } from './hard-cases.ts';
 import { replay } from './replay.ts';
 import { waits } from './waits.ts';
 import { watch, watchElsewhere } from './watch.ts';
@@ -17,6 +18,7 @@ export function describeStepsOn(name) {
     replay(open);
     waits(open);
     children(open);
+    hardCases(open);
     watch(open);
     if (name !== 'memory') watchElsewhere(server);
     if (name !== 'memory') deploys(server);

@@ -45,7 +45,7 @@ export class TestJournal {
   }
 
   open(): Opened {
-    return { entries: [...this.#entries.values()], now: this.clock.now };
+    return { entries: [...this.#entries.values()], ended: 0, now: this.clock.now };
   }
 
   save({ entries, drop }: Changes): void {

@@ -61,7 +61,7 @@ export class OpenJournal {
     if (history.steps) history.steps = 'stored';
     history.waitingFor = undefined;
     const entries = await this.#ofThisData(Array.from(kept, ({ entry }) => entry));
-    return { entries, now: connection.time.toEpoch(now()) };
+    return { entries, ended: reader.ended, now: connection.time.toEpoch(now()) };
   }
 
   /** A rerun has new data, for which the steps so far are no use. Only the events that they took stay taken. */

@@ -38,6 +38,8 @@ export abstract class Link {
   declare steps: StepsInUse | undefined;
   /** Ends the run without its code, which is never to go on. */
   leave: ((result: undefined) => void) | undefined;
+  /** Each ends the wait for one call of `oweUnlessAbandoned`. */
+  declare private abandons: Set<() => void> | undefined;
   #controller: AbortController | undefined;
 
   /** Why the attempt was told to stop, if it was. */
@@ -83,5 +85,22 @@ export abstract class Link {
     // A promise of its own, so that a failure which the job ignores still counts as unhandled.
     this.owed = Promise.allSettled([this.owed, call]).then(() => undefined);
     return call.then();
+  }
+
+  /** As `owe`, for a call that runs some of the job's code. That may come to a step which never settles. */
+  oweUnlessAbandoned<Answer>(call: Promise<Answer>): Promise<Answer> {
+    this.abandons ??= new Set();
+    const { abandons } = this;
+    const over = new Promise<void>((resolve) => {
+      const end = () => resolve(void abandons.delete(end));
+      abandons.add(end);
+      call.then(end, end);
+    });
+    void this.owe(over);
+    return call.then();
+  }
+
+  abandonCalls(): void {
+    for (const end of this.abandons ?? []) end();
   }
 }

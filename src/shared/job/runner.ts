@@ -62,11 +62,14 @@ export class Runner {
   #runInPlugins(data: unknown, job: JobContext<unknown>, link: Link): unknown {
     return link.plugins.around(job, link.captured, 'run', () => {
       const result = this.#call(data, job, link);
-      if (!isThenable(result)) return result;
-      // To a plugin, a job that is suspended has returned, so that it lets go of what it holds.
+      if (!link.steps && !isThenable(result)) return result;
       return new Promise((resolve, reject) => {
+        // To a plugin, a job that is suspended has returned, so that it lets go of what it holds.
         link.leave = resolve;
-        result.then(resolve, reject);
+        // A job that has ended must not be suspended while its plugins are at work.
+        const ending = (settle: (outcome: unknown) => void) => (outcome: unknown) =>
+          link.steps ? link.steps.finish().then(() => settle(outcome), reject) : settle(outcome);
+        Promise.resolve(result).then(ending(resolve), ending(reject));
       });
     });
   }

@@ -33,7 +33,7 @@ function compareClocks(link: Link): Promise<void> {
 export const throttleFor =
   (link: Link): JobThrottle =>
   (limit, call) =>
-    link.owe(throttle(link, limit, call));
+    link.oweUnlessAbandoned(throttle(link, limit, call));
 
 /** Says what the job, or one of its throttled calls, has really cost. It never waits or fails. */
 export type JobCharge = (limit: ChargedLimit, cost: number) => void;

@@ -30,6 +30,8 @@ export interface StepEntry {
   /** The number of the event that it took. A wait that timed out has none. */
   readonly event?: number | undefined;
   readonly children?: ChildGroup | undefined;
+  /** A failure is stored later than it is given to the job. This is the key of the last completed step before it. */
+  readonly after?: string | undefined;
   /**
    * The result, the event's value, or if it `failed` the error. For children that have all ended it is the JSON of their
    * `ChildOutcome`s. Those are still `waiting` if one has failed and the job has not gone past that.
@@ -43,8 +45,8 @@ export type ChildOutcome = string | { error: string };
 export interface CheckpointEntry {
   readonly type: 'checkpoint';
   readonly at: number;
-  /** For each event name: how many waits for it had begun, and whether an earlier checkpoint lies between two of them. */
-  readonly waits: readonly (readonly [name: string, count: number, inLoop: boolean])[];
+  /** For each event name: how many waits for it had ended. */
+  readonly waits: readonly (readonly [name: string, count: number])[];
   readonly value: string;
 }
 

@@ -22,8 +22,9 @@ export class Journal {
   /** A call to the mill has failed, so it is not known what is stored. The attempt ends with this. */
   fault: { error: unknown } | undefined;
   readonly #entries = new Map<string, Entry>();
-  /** Of the entries that it was opened with. */
-  readonly #order = new Map<Entry, number>();
+  /** By key, where each step stands among the others. */
+  readonly #order = new Map<string, number>();
+  #lastOrder = 0;
   #origin: number;
   #steps = 0;
   #children = 0;
@@ -36,7 +37,6 @@ export class Journal {
     this.#origin = opened.now - now();
     this.taken = new Set(takenEvents(opened.entries));
     for (const entry of opened.entries) {
-      this.#order.set(entry, this.#order.size);
       this.#set(keyOfEntry(entry), entry);
       if (entry.type === 'step') this.#steps++;
     }
@@ -67,8 +67,9 @@ export class Journal {
     return this.#entries.get(key) as StepEntry | undefined;
   }
 
-  orderOf(entry: Entry): number {
-    return this.#order.get(entry) ?? Infinity;
+  /** A step that has no entry comes after all that have. */
+  orderOf(key: string): number {
+    return this.#order.get(key) ?? ++this.#lastOrder;
   }
 
   /** Counts a step that has no entry yet, before it does anything. */
@@ -130,5 +131,12 @@ export class Journal {
     this.#children += childrenOf(entry) - childrenOf(replaced);
     if (entry) this.#entries.set(key, entry);
     else this.#entries.delete(key);
+    if (entry?.type === 'step') this.#order.set(key, this.#placeOf(entry));
+  }
+
+  /** Failures that follow the same step lie between that and the next, in the order of their storing. */
+  #placeOf({ state, after = '' }: StepEntry): number {
+    const order = ++this.#lastOrder;
+    return state === 'failed' ? (this.#order.get(after) ?? 0) + order / 2 ** 24 : order;
   }
 }

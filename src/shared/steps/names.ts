@@ -1,6 +1,5 @@
 import { InvalidOptionError } from '../errors.js';
-import { type CheckpointEntry, type StepKind, stepKey } from './entries.js';
-import type { Journal } from './journal.js';
+import type { CheckpointEntry, StepKind } from './entries.js';
 
 /** The names that one run has used. Only the waits for an event may share one, and those are told apart by counting. */
 export class Names {
@@ -32,23 +31,15 @@ export class Names {
   }
 
   /** What a checkpoint must keep, for `skipTo`. */
-  waitsSince(last: CheckpointEntry | undefined): CheckpointEntry['waits'] {
-    const waits = new Map(last?.waits.map((wait) => [wait[0], wait]));
-    for (const [name, count] of this.#ended) {
-      const before = waits.get(name);
-      if (!before || before[1] < count) waits.set(name, [name, count, before !== undefined]);
-    }
-    return [...waits.values()];
+  get endedWaits(): CheckpointEntry['waits'] {
+    return [...this.#ended];
   }
 
-  /**
-   * A loop that goes on from a checkpoint skips its earlier rounds, so its next wait is not its first. A name belongs to
-   * the loop if it was waited for on both sides of a checkpoint. Any other wait is replayed.
-   */
-  skipTo({ waits }: CheckpointEntry, journal: Journal): void {
-    for (const [name, count, inLoop] of waits) {
-      if (!inLoop && !journal.get(stepKey('event', name, count))) continue;
+  /** A loop that goes on from a checkpoint skips its earlier rounds, so its next wait is not its first. */
+  skipTo({ waits }: CheckpointEntry): void {
+    for (const [name, count] of waits) {
       this.#begun.set(name, Math.max(this.#begun.get(name) ?? 0, count));
+      this.waitEnded(name, count - 1);
     }
   }
 }

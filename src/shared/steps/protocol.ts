@@ -6,6 +6,8 @@ import type { ChildGroup, ChildOutcome, Entry, SentEvent, StepKind } from './ent
 export interface Opened {
   /** In the order in which they were stored. */
   readonly entries: Entry[];
+  /** How many of the job's children are known to have ended. */
+  readonly ended: number;
   readonly now: number;
 }
 

@@ -8,9 +8,9 @@ import { type AddArguments, Adds } from './adds.js';
 import { addChildren, type ChildCall } from './children.js';
 import { type StepEntry, type StepKind, stepKey } from './entries.js';
 import { Names } from './names.js';
-import { Replay } from './replay.js';
 import { inScope, type Scope, scopeOf } from './scope.js';
 import { type Open, Stretch } from './stretch.js';
+import { Turns } from './turns.js';
 import { isFailure, outcomesIn } from './waits.js';
 
 const MAX_STORED_ERROR = 64 * 1024;
@@ -18,13 +18,13 @@ const MAX_STORED_ERROR = 64 * 1024;
 /** Takes a step as far as it can go now, and resolves to its entry: to nothing if it was abandoned. */
 type Begin = (entry: StepEntry, open: Open) => StepEntry | undefined | Promise<StepEntry | undefined>;
 
-const never = <T>() => new Promise<T>(() => {});
-
 /** The steps of one attempt: each is replayed if it is stored, and else performed and stored. */
 export class Steps implements StepsInUse {
   private readonly stretch: Stretch;
   readonly #names: Names;
-  readonly #replay = new Replay();
+  readonly #turns = new Turns();
+  /** The key of the last completed step that the job was given. */
+  #lastGiven: string | undefined;
   #adds: Adds | undefined;
   /** Gives the checkpoint from before this run. */
   #resumeFrom: (() => unknown) | undefined;
@@ -40,7 +40,7 @@ export class Steps implements StepsInUse {
     if (!checkpoint) return;
     this.#resumeFrom = () => {
       const value = this.decode(checkpoint);
-      this.#names.skipTo(checkpoint, journal);
+      this.#names.skipTo(checkpoint);
       this.#resumeFrom = () => value;
       return value;
     };
@@ -101,22 +101,22 @@ export class Steps implements StepsInUse {
     const { stretch, link } = this;
     const value = this.#encode(given, 'value', `Job "${link.name}" got a checkpoint`);
     const scope = scopeOf(link);
-    if (stretch.isOver && !scope) return never();
+    if (stretch.isOver && !scope) return stretch.never();
     const goesOn = await stretch.work(async (open) => {
       const { journal } = open;
-      const waits = this.#names.waitsSince(journal.checkpoint);
+      const waits = this.#names.endedWaits;
       const failuresStored = stretch.goOn(open);
       if (failuresStored) await failuresStored;
       const last = journal.checkpoint;
       // The same again is no progress, and must not make up for a crash.
       if (last?.value !== value || String(last.waits) !== String(waits))
         await journal.save([{ type: 'checkpoint', at: journal.now, waits, value }]);
-      stretch.isHeld ||= journal.isClosing;
+      if (journal.isClosing) stretch.hold();
       return !journal.isClosing;
     });
     if (goesOn) return;
     scope?.abandon();
-    return never();
+    return stretch.never();
   }
 
   add<Answer>(scope: Scope, method: 'add' | 'addMany', args: AddArguments): Promise<Answer> {
@@ -132,34 +132,32 @@ export class Steps implements StepsInUse {
         `Job "${link.name}" began "${name}" inside its step "${outer.name}". Steps, waits and children do not nest: move it out.`,
       );
     }
-    if (stretch.isOver) return never();
+    if (stretch.isOver) return stretch.never();
     const nth = this.#names.use(kind, name);
+    const key = stepKey(kind, name, nth);
     return new Promise((resolve, reject) => {
-      const give = (entry: StepEntry) => {
-        if (kind === 'event') this.#names.waitEnded(name, nth);
-        if (entry.state === 'failed') reject(decodeError(entry.value));
-        else resolve(entry);
-      };
-      const fail = (entry: StepEntry, value: string, finishedAt: number) => {
-        const failure: StepEntry = { ...entry, state: 'failed', finishedAt, value };
-        stretch.failures.push(failure);
-        give(failure);
-      };
-      const end = (entry: StepEntry) => {
-        const failure = entry.state === 'waiting' ? outcomesIn(entry).find(isFailure) : undefined;
-        if (failure) fail(entry, failure.error, entry.finishedAt ?? 0);
-        else give(entry);
-      };
       const perform = async (open: Open) => {
         const { journal, waits } = open;
-        const key = stepKey(kind, name, nth);
+        const give = (entry: StepEntry) =>
+          this.#turns.add(journal.orderOf(key), () => {
+            if (kind === 'event') this.#names.waitEnded(name, nth);
+            if (entry.state === 'failed') return reject(decodeError(entry.value));
+            this.#lastGiven = key;
+            resolve(entry);
+          });
+        const fail = (entry: StepEntry, value: string, finishedAt: number) =>
+          this.#turns.add(journal.orderOf(key), () => {
+            stretch.failures.push({ ...entry, state: 'failed', finishedAt, after: this.#lastGiven, value });
+            reject(decodeError(value));
+          });
+        const end = (entry: StepEntry) => {
+          const failure = entry.state === 'waiting' ? outcomesIn(entry).find(isFailure) : undefined;
+          if (failure) fail(entry, failure.error, entry.finishedAt ?? 0);
+          else give(entry);
+        };
         const stored = journal.step(key);
-        if (stored && stored.state !== 'waiting')
-          return this.#replay.add(journal.orderOf(stored), () => give(stored));
-        if (kind === 'step' && journal.isClosing) {
-          stretch.isHeld = true;
-          return;
-        }
+        if (stored && stored.state !== 'waiting') return give(stored);
+        if (kind === 'step' && journal.isClosing) return stretch.hold();
         const failuresStored = stretch.goOn(open);
         if (failuresStored) await failuresStored;
         if (!stored) journal.admitStep(name);

@@ -27,10 +27,12 @@ export class Stretch {
   open: Open | undefined;
   /** Nothing more begins. */
   isOver = false;
-  /** A step was not begun, because the mill is closing. */
-  isHeld = false;
   /** Failures that the job has been given. Each is stored only if the job goes past it, or else it is tried again. */
   readonly failures: StepEntry[] = [];
+  /** Until those that the job has gone past are stored. */
+  #storingFailures: Promise<void> | undefined;
+  /** A step was not begun, because the mill is closing. */
+  #isHeld = false;
   #inFlight = 0;
   #isChecking = false;
   #isScheduled = false;
@@ -41,9 +43,11 @@ export class Stretch {
   constructor(private readonly link: Link) {
     this.opened = link.call<Opened>('openSteps').then((opened) => {
       const journal = new Journal(link, opened);
-      this.open = { journal, waits: new Waits(journal) };
+      this.open = { journal, waits: new Waits(journal, opened.ended) };
       return this.open;
     });
+    // A call that is refused for its arguments never looks at this.
+    this.opened.catch(() => {});
   }
 
   /** Keeps the job from being suspended, and its attempt from ending, until `task` has ended. */
@@ -61,13 +65,31 @@ export class Stretch {
   goOn({ journal }: Open): Promise<void> | undefined {
     if (!this.link.isRunning()) throw this.link.stopReason();
     if (journal.fault) throw journal.fault.error;
-    return this.failures.length > 0 ? journal.save(this.failures.splice(0)) : undefined;
+    if (this.failures.length === 0) return this.#storingFailures;
+    const storing = journal.save(this.failures.splice(0)).then(() => {
+      if (this.#storingFailures === storing) this.#storingFailures = undefined;
+    });
+    this.#storingFailures = storing;
+    return storing;
+  }
+
+  /** The job goes no further, and is handed back once it has nothing in flight. */
+  hold(): void {
+    this.#isHeld = true;
+    this.link.abandonCalls();
+  }
+
+  /** For a call that this run will not answer. */
+  never<Answer>(): Promise<Answer> {
+    this.link.abandonCalls();
+    return new Promise(() => {});
   }
 
   /** For when the job's code has ended. Resolves when its steps have. */
   async finish(): Promise<void> {
     this.isOver = true;
     this.#alarm.clear();
+    this.review();
     if (this.#inFlight > 0) {
       await new Promise<void>((resolve) => {
         this.#landed = resolve;
@@ -79,7 +101,8 @@ export class Stretch {
 
   /** Looks at the job a turn later, when all the code that could go on has. */
   review(): void {
-    if (this.#isScheduled || this.isOver || !(this.isHeld || this.open?.waits.size)) return;
+    if (this.isOver && this.open?.waits.size) this.link.abandonCalls();
+    if (this.#isScheduled || this.isOver || !(this.#isHeld || this.open?.waits.size)) return;
     this.#isScheduled = true;
     detached(() => setImmediate(() => this.#review(this.open as Open)));
   }
@@ -87,15 +110,17 @@ export class Stretch {
   #review({ journal, waits }: Open): void {
     this.#isScheduled = false;
     const { owed } = this.link;
-    if (this.isOver || this.#isChecking || !(this.isHeld || waits.size > 0)) return;
+    if (this.isOver || this.#isChecking || !(this.#isHeld || waits.size > 0)) return;
     if (waits.areUnchecked) void this.work(() => this.#check(waits));
     else if (this.#inFlight > 0)
       this.#alarm.ringBy(now() + Math.min((waits.until ?? Infinity) - journal.now, CHECK_EVERY));
     else if (owed !== this.#awaitedCalls) {
       this.#awaitedCalls = owed;
       void this.work(() => owed);
-    } else if (this.failures.length > 0 && !this.isHeld && this.link.isRunning()) void this.#storeFailures();
-    else this.#suspend(this.isHeld ? HANDED_BACK : waits.suspension);
+      // A throttled call may itself be waiting for one of the waits.
+      this.review();
+    } else if (this.failures.length > 0 && !this.#isHeld && this.link.isRunning()) void this.#storeFailures();
+    else this.#suspend(this.#isHeld ? HANDED_BACK : waits.suspension);
   }
 
   async #check(waits: Waits): Promise<void> {

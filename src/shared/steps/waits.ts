@@ -40,14 +40,16 @@ const least = (numbers: readonly (number | undefined)[]): number | undefined =>
 export class Waits {
   /** One has begun since the last check, or time has passed. */
   areUnchecked = false;
-  /** How many of the job's children are known to have ended. */
-  ended = 0;
   readonly #open = new Set<Wait>();
   /** By name, in the order of sending. */
   readonly #unread = new Map<string, SentEvent[]>();
   #lastEvent = 0;
 
-  constructor(private readonly journal: Journal) {
+  constructor(
+    private readonly journal: Journal,
+    /** How many of the job's children are known to have ended. */
+    public ended: number,
+  ) {
     while (journal.taken.has(this.#lastEvent + 1)) this.#lastEvent++;
   }
 

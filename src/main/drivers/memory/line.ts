@@ -1,6 +1,6 @@
+import { Heap } from '../../../shared/heap.js';
 import type { Place } from '../driver.js';
 import type { StoredJob } from '../stored-job.js';
-import { Heap } from './heap.js';
 import { SortedList } from './sorted-list.js';
 
 const startsBefore = (a: Place, b: Place): boolean =>

@@ -1,4 +1,4 @@
-import { type Before, Heap } from './heap.js';
+import { type Before, Heap } from '../../../shared/heap.js';
 
 /** Below this many slots, tidying up costs more than it frees. */
 const SLACK = 32;

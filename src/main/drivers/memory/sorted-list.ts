@@ -1,4 +1,4 @@
-import type { Before } from './heap.js';
+import type { Before } from '../../../shared/heap.js';
 
 const CHUNK = 80;
 
