@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe } from 'vitest';
 import { openMill } from '../support/mill.ts';
 import { STORES } from '../support/stores.ts';
 import { children } from './children.ts';
+import { cutShort } from './cut-short.ts';
 import { deploys } from './deploys.ts';
 import { hardCases } from './hard-cases.ts';
 import { replay } from './replay.ts';
@@ -22,5 +23,6 @@ export function describeStepsOn(name) {
     watch(open);
     if (name !== 'memory') watchElsewhere(server);
     if (name !== 'memory') deploys(server);
+    if (name !== 'memory') cutShort(server);
   });
 }

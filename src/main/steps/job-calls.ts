@@ -12,6 +12,7 @@ import type { ClaimedJob } from '../scheduler/claimed-job.js';
 import type { JobCall, JobCalls } from '../scheduler/job-calls.js';
 import { isLeased, State } from '../scheduler/states.js';
 import { stampOf } from '../store/captured-in-data.js';
+import type { Retry } from '../store/journal-store.js';
 import { JournalReader } from '../store/journal-text.js';
 import { endOf, reviveFailed } from './groups.js';
 import { OpenJournal } from './open-journal.js';
@@ -26,6 +27,13 @@ function obstacleOf({ handler, policy, job }: ClaimedJob): string | undefined {
   if (handler.definition.batch) return 'it runs in batches. Give it "run" instead';
   if (policy.streamed) return 'it is streamed to its caller';
   return holdsMovedBuffers(job.data) ? 'its data was moved to it. Leave out "transfer"' : undefined;
+}
+
+/** A child may have been added after its parent was cancelled. Once it is suspended, no worker would notice that. */
+async function endIfOrphaned({ connection, job, policy }: ClaimedJob, retry: Retry): Promise<void> {
+  if (!policy.child || !connection.durable) return;
+  const parent = await retry(() => connection.journals.lookUp(job.parent));
+  if (parent?.state === 'cancelled') await connection.cancellations.cancel([job.id]);
 }
 
 /** The calls by which a job's steps reach its store. */
@@ -52,7 +60,10 @@ export function stepCalls({ admission, calls }: StepCallsHost): Record<string, J
     const time = connection.time.toEpoch(now());
     // The count is read before the children, so one that ends in between raises it above what the job has seen.
     const reader = new JournalReader(job.id, NOTHING_AFTER, afterEvent ?? NOTHING_AFTER);
-    const { events } = await connection.journals.read(reader, retry);
+    const [{ events }] = await Promise.all([
+      connection.journals.read(reader, retry),
+      endIfOrphaned(from, retry),
+    ]);
     const { ended } = reader;
     const ends = groups.map((group) =>
       ended >= group.endedBefore + group.count ? endOf(group, connection, retry) : undefined,

@@ -14,8 +14,12 @@ const [PAGE, FULL_PAGE] = [1000, 50];
 
 interface CancellationsHost extends JobStore {
   readonly holder: Pick<ClaimHolder, 'drop' | 'claimsAnswered' | 'handBack'>;
-  readonly families: { cancelChildrenOf(ids: readonly string[]): Promise<void> };
   readonly onlooker: Onlooker | undefined;
+  readonly families: {
+    intend(ids: readonly string[]): Promise<string[]>;
+    cancelChildrenOf(ids: readonly string[]): Promise<void>;
+    forget(keys: readonly string[]): Promise<void>;
+  };
   finished(job: StoredJob, error: Error, result: ''): void;
   progressed(): void;
 }
@@ -64,6 +68,7 @@ export class Cancellations {
     expired: boolean,
   ): Promise<StoredJob[]> {
     const { connection } = this;
+    const { families } = connection;
     demand(connection.driver.traits, 'records', 'Cancelling a job');
     for (const id of ids) {
       const entry = this.#underWay.get(id) ?? { calls: 0, announced: false };
@@ -73,6 +78,7 @@ export class Cancellations {
     try {
       if (!expired) await connection.holder.drop(ids);
       await connection.synced();
+      const intents = expired ? [] : await families.intend(ids);
       const cancelled: StoredJob[] = [];
       const isWatched = ids.some((id) => connection.onlooker?.follows(id));
       const brief = ids.length > 1 && !isWatched && !this.events.wants('cancelled');
@@ -86,10 +92,11 @@ export class Cancellations {
         cancelled.push(...jobs);
       }
       connection.progressed();
-      // The jobs are cancelled whatever becomes of this, and a worker that claims a child of theirs tries it again.
-      if (!expired && cancelled.length > 0)
-        await connection.families
+      // The jobs are cancelled whatever becomes of this, and a worker completes it.
+      if (!expired)
+        await families
           .cancelChildrenOf(cancelled.map(({ id }) => id))
+          .then(() => families.forget(intents))
           .catch((error) => connection.failed(error));
       return cancelled;
     } finally {

@@ -111,6 +111,7 @@ export class Connection implements JobStore {
     if (this.worked) {
       if (this.durable) this.runtime.keepAlive.hold();
       this.#retention.start();
+      this.families.start();
       await this.poller.start();
     }
     return () => {

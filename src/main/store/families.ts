@@ -1,6 +1,7 @@
 import { Alarm, now } from '../../shared/clock.js';
 import { childIds, type Entry } from '../../shared/steps/entries.js';
 import { NOTHING_AFTER } from '../drivers/journal.js';
+import { isFinal } from '../drivers/stored-job.js';
 import { retryTransient } from '../runtime/retry-transient.js';
 import { Serial } from '../runtime/serial.js';
 import type { JobStore } from './job-store.js';
@@ -13,6 +14,17 @@ const [PAGE, READ_AT_ONCE] = [1000, 100];
 /** Parents are looked up at most once in this many milliseconds. */
 const CHECK_EVERY = 250;
 
+/** Of the cells that name the jobs with journals that someone is cancelling. */
+const PREFIX = 'cancelling:';
+
+/** After this many milliseconds, a cancellation that has not reached the store never will. */
+const ABANDONED_AFTER = 600_000;
+
+interface Intent {
+  readonly at: number;
+  readonly ids: readonly string[];
+}
+
 interface FamiliesHost extends JobStore {
   readonly journals: JournalStore;
   readonly cancellations: { cancel(ids: readonly string[]): Promise<unknown> };
@@ -23,24 +35,46 @@ export class Families {
   readonly #unchecked = new Set<string>();
   readonly #checks = new Serial(() => this.#check());
   readonly #alarm = new Alarm(() => void this.#checks.request());
+  readonly #sweepAlarm = new Alarm(() => void this.#sweep());
   #checkedAt = -Infinity;
 
   constructor(private readonly connection: FamiliesHost) {}
 
+  /** From now on it completes, once in each lease, the cancellations that were cut short. */
+  start(): void {
+    const { driver, durable, lease, state } = this.connection;
+    if (durable && driver.journals && state !== 'closed') this.#sweepAlarm.ringBy(now() + lease);
+  }
+
+  /**
+   * Notes in the store that these jobs are about to be cancelled, if they may have children. Nothing else would lead to
+   * a suspended child, should this process die. Resolves to the keys of the notes, for `forget`.
+   */
+  async intend(ids: readonly string[]): Promise<string[]> {
+    const { driver, durable, time } = this.connection;
+    const keys: string[] = [];
+    for (const parents = durable ? await this.#withJournals(ids) : []; parents.length > 0; ) {
+      const intent: Intent = { at: time.toEpoch(now()), ids: parents.splice(0, PAGE) };
+      const key = PREFIX + crypto.randomUUID();
+      await retryTransient(() => driver.cells.swap([{ key, value: JSON.stringify(intent) }]));
+      keys.push(key);
+    }
+    return keys;
+  }
+
+  async forget(keys: readonly string[]): Promise<void> {
+    const { cells } = this.connection.driver;
+    for (const key of keys) await retryTransient(() => cells.swap([{ key, value: null }]));
+  }
+
   /** For jobs that have been cancelled. Their grandchildren follow through the cancellation of their children. */
   async cancelChildrenOf(ids: readonly string[]): Promise<void> {
-    const { driver, journals } = this.connection;
-    const ofDriver = driver.journals;
-    for (let from = 0; ofDriver && from < ids.length; from += PAGE) {
-      const page = ids.slice(from, from + PAGE);
-      const queries = page.map((id) => ({ id, afterEntry: NOTHING_AFTER, afterEvent: NOTHING_AFTER }));
-      const found = await retryTransient(() => ofDriver.read(queries, 1));
-      for (const parents = page.filter((_, index) => found[index]); parents.length > 0; ) {
-        const readers = parents.splice(0, READ_AT_ONCE).map((id) => new JournalReader(id, 0, NOTHING_AFTER));
-        const read = await Promise.all(readers.map((reader) => journals.read(reader)));
-        const filed = read.flatMap(({ entries }) => [...currentOf(entries).values()]);
-        await this.cancelChildrenIn(filed.map(({ entry }) => entry));
-      }
+    const { journals } = this.connection;
+    for (const parents = await this.#withJournals(ids); parents.length > 0; ) {
+      const readers = parents.splice(0, READ_AT_ONCE).map((id) => new JournalReader(id, 0, NOTHING_AFTER));
+      const read = await Promise.all(readers.map((reader) => journals.read(reader)));
+      const filed = read.flatMap(({ entries }) => [...currentOf(entries).values()]);
+      await this.cancelChildrenIn(filed.map(({ entry }) => entry));
     }
   }
 
@@ -63,6 +97,44 @@ export class Families {
   stop(): void {
     this.#unchecked.clear();
     this.#alarm.clear();
+    this.#sweepAlarm.clear();
+  }
+
+  async #withJournals(ids: readonly string[]): Promise<string[]> {
+    const { journals } = this.connection.driver;
+    const kept: string[] = [];
+    for (let from = 0; journals && from < ids.length; from += PAGE) {
+      const page = ids.slice(from, from + PAGE);
+      const queries = page.map((id) => ({ id, afterEntry: NOTHING_AFTER, afterEvent: NOTHING_AFTER }));
+      const found = await retryTransient(() => journals.read(queries, 1));
+      kept.push(...page.filter((_, index) => found[index]));
+    }
+    return kept;
+  }
+
+  /** Cancels the children of those that are cancelled. Resolves to whether all have finished. */
+  async #follow(ids: readonly string[]): Promise<boolean> {
+    const { journals } = this.connection;
+    const parents = await Promise.all(ids.map((id) => retryTransient(() => journals.lookUp(id))));
+    await this.cancelChildrenOf(ids.filter((_, index) => parents[index]?.state === 'cancelled'));
+    return parents.every((parent) => !parent || isFinal(parent.state));
+  }
+
+  async #sweep(): Promise<void> {
+    const { connection } = this;
+    try {
+      const found = await connection.driver.cells.read({ prefix: PREFIX });
+      for (const [key, value] of found.values) {
+        const { at, ids }: Intent = JSON.parse(value);
+        const age = found.now - at;
+        // A younger one is most likely still in its writer's hands.
+        if (age < connection.lease) continue;
+        if ((await this.#follow(ids)) || age > ABANDONED_AFTER) await this.forget([key]);
+      }
+    } catch (error) {
+      connection.failed(error);
+    }
+    this.start();
   }
 
   async #check(): Promise<void> {
@@ -72,10 +144,7 @@ export class Families {
     this.#checkedAt = now();
     if (connection.state === 'closed') return;
     try {
-      const parents = await Promise.all(
-        ids.map((id) => retryTransient(() => connection.journals.lookUp(id))),
-      );
-      await this.cancelChildrenOf(ids.filter((_, index) => parents[index]?.state === 'cancelled'));
+      await this.#follow(ids);
     } catch (error) {
       connection.failed(error);
     }
