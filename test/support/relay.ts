@@ -15,6 +15,7 @@ export async function openRelay(target) {
   const url = new URL(target);
   const { hostname: host, port } = url;
   const links = new Set<{ silent: boolean; destroy(): void }>();
+  const losses = new Set<{ text: string; how: 'cut' | 'swallow'; done(): void }>();
   const relay = {
     url: '',
     /** Milliseconds that a round trip takes. */
@@ -25,6 +26,8 @@ export async function openRelay(target) {
     silenceOpen() {
       for (const link of links) link.silent = true;
     },
+    /** The next request that holds `text` reaches the server, but its reply does not come back. Resolves at that reply. */
+    loseReplyTo: (text, how) => new Promise<void>((done) => losses.add({ text, how, done })),
     /** Resets the open connections. */
     cut() {
       for (const link of links) link.destroy();
@@ -46,6 +49,17 @@ export async function openRelay(target) {
       },
     };
     links.add(link);
+    near.on('data', (bytes) => {
+      for (const loss of losses) {
+        if (!bytes.includes(loss.text)) continue;
+        losses.delete(loss);
+        far.prependOnceListener('data', () => {
+          link.silent = true;
+          if (loss.how === 'cut') link.destroy();
+          loss.done();
+        });
+      }
+    });
     for (const [from, to] of [
       [near, far],
       [far, near],

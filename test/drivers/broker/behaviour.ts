@@ -1,5 +1,6 @@
 import { PermanentError } from 'threadmill';
 import { describe, expect, test, vi } from 'vitest';
+import { suspendedAt } from '../../steps/support.ts';
 import { allowErrors } from '../../support/errors.ts';
 import { failureOf, gate, JOBS, mainJob, nextEvent, openMill, runProgram } from '../../support/mill.ts';
 import { stateIn } from './state.ts';
@@ -83,6 +84,18 @@ export function describeMillOnBroker(fresh) {
       expect(await ran.opened).toBe(7);
     });
 
+    test('steps and events are refused, naming state', async () => {
+      const refusal = { code: 'UNSUPPORTED', message: expect.stringContaining('state') };
+      const stepped = gate();
+      const flow = mainJob('flow', (_, job) =>
+        job.step('first', () => 'ran').then(stepped.open, stepped.open),
+      );
+      const mill = await openMill({ connection: await fresh(), jobs: [flow] });
+      const { id } = await mill.add(flow);
+      expect(await stepped.opened).toMatchObject(refusal);
+      expect(await failureOf(mill.send(id, 'go'))).toMatchObject(refusal);
+    });
+
     test('every call that needs records or cells is refused, naming state', async () => {
       const limits = { api: { max: 1, per: '1s' } };
       const mill = await openMill({ connection: await fresh(), jobs: [echo], work: false, limits });
@@ -156,6 +169,24 @@ export function describeMillOnBroker(fresh) {
       expect(Object.keys(queues)).toEqual(['undeclared']);
       expect(queues.undeclared).toMatchObject({ waiting: 0, completed: 1, cancelled: 0 });
       expect([worker.errors, producer.errors]).toEqual([[], []]);
+    });
+
+    test('a job goes through a step, a child, a sleep and an event, and runs the step once', async () => {
+      const both = await options();
+      let steps = 0;
+      const flow = mainJob('flow', async (_, job) => {
+        const result = await job.run('child', echo, await job.step('first', () => ++steps));
+        await job.sleep('nap', 10);
+        return [result, await job.waitFor('go')];
+      });
+      const producer = await openMill({ ...both, work: false });
+      const worker = await openMill({ ...both, jobs: [flow, echo] });
+      const handle = await producer.add('flow');
+      await suspendedAt(producer, handle.id, 'go');
+      await producer.send(handle.id, 'go', 'yes');
+      expect(await handle.result()).toEqual([1, { value: 'yes' }]);
+      expect((await producer.list({ parent: handle.id })).jobs).toMatchObject([{ state: 'completed' }]);
+      expect([steps, worker.errors, producer.errors]).toEqual([1, [], []]);
     });
 
     test('a cancelled job does not run when its message arrives, and a running one is stopped', async () => {
