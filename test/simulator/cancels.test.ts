@@ -11,8 +11,10 @@ test.each(cases)(
       await open(world);
       const producer = await open(world, { work: false });
       let cancelledRuns = 0;
-      for (let wait = 0; wait < 60; wait += 3) {
-        const { value: handle, requests } = await add(producer, { name: 'job', steps: [{ takes }] });
+      for (let wait = 0; wait < 90; wait += 3) {
+        // A cancellation takes two round trips, and the delay lets it come before the claim too.
+        const call = { name: 'job', steps: [{ takes }], options: { delay: 20 } };
+        const { value: handle, requests } = await add(producer, call);
         await world.sleep(wait);
         await producer.call('cancel', () => handle.cancel(), { job: requests[0].job });
         await world.sleep(6000);
