@@ -1,4 +1,5 @@
 import { auditOrder } from './order.mjs';
+import { auditSteps } from './steps.mjs';
 
 /** No job of the run fails for good, so only this many lost leases are a reason to give one up. */
 const MAX_LOST = 10;
@@ -11,9 +12,9 @@ function historiesOf(entries) {
     return histories.get(id);
   };
   let failedCalls = 0;
-  for (const { kind, id, jobs, asked, answered, at, attempt, place, result } of entries) {
+  for (const { kind, id, jobs, asked, answered, at, attempt, place, result, seat } of entries) {
     if (kind === 'acknowledged') for (const id of jobs) of(id).acknowledged = true;
-    if (kind === 'claimed') for (const job of jobs) of(job.id).claims.push({ ...job, asked, answered });
+    if (kind === 'claimed') for (const job of jobs) of(job.id).claims.push({ ...job, asked, answered, seat });
     if (kind === 'offered') for (const job of jobs) of(job.id).offers.push({ ...job, at });
     if (kind === 'started') of(id).attempts.push(attempt);
     if (place) of(id).place = place;
@@ -52,5 +53,12 @@ export function audit(entries, records) {
     found.repeats += repeats;
     found.superseded += offers.filter(({ result }) => result !== record?.result).length;
   }
-  return { ...found, ...faults, ...auditOrder(histories, records) };
+  const claimsOf = (id) => histories.get(id)?.claims ?? [];
+  const isWornOut = (id) => claimsOf(id).some(({ lost }) => lost >= MAX_LOST);
+  return {
+    ...found,
+    ...faults,
+    ...auditOrder(histories, records),
+    ...auditSteps(entries, records, { claimsOf, isWornOut }),
+  };
 }

@@ -7,8 +7,11 @@ const ROLES = ['producer', 'producer', 'worker', 'worker', 'worker'];
 /** The producers and workers of a run. One that is killed is replaced at once. */
 export class Crew {
   acknowledged = 0;
+  /** How many jobs with steps have been ordered, less those whose producer was killed before it was done with them. */
+  flows = 0;
   /** How many ended without being told to. */
   crashes = 0;
+  isEnded = false;
   #members = new Set();
   #seats = 0;
 
@@ -25,6 +28,15 @@ export class Crew {
     return [...this.#members].reduce((sum, { owed }) => sum + owed, 0);
   }
 
+  /** Jobs with steps whose producer has events left to send them, or is yet to cancel them. */
+  get escorting() {
+    return [...this.#members].reduce((sum, { escorting }) => sum + escorting, 0);
+  }
+
+  withPid(pid) {
+    return [...this.#members].find(({ child }) => child.pid === pid);
+  }
+
   /** Those that are up and not suspended. */
   ready(role) {
     return [...this.#members].filter((each) => each.ready && (!role || each.role === role));
@@ -39,8 +51,16 @@ export class Crew {
     producer.child.send({ add });
   }
 
+  orderFlows(producer, flows) {
+    this.flows += flows;
+    producer.escorting += flows;
+    producer.child.send({ flows });
+  }
+
   kill(member) {
-    this.#members.delete(member);
+    // A trap and a blow may pick the same one.
+    if (!this.#members.delete(member)) return;
+    this.flows -= member.escorting;
     member.child.kill('SIGKILL');
     this.#start(member.role);
   }
@@ -61,6 +81,7 @@ export class Crew {
   /** Ends them all: with `close`, or else with SIGKILL. */
   async end({ close }) {
     const children = [...this.#members].map(({ child }) => child);
+    this.isEnded = true;
     this.#members.clear();
     for (const child of children) close ? child.send({ close }) : child.kill('SIGKILL');
     await Promise.all(children.map((child) => once(child, 'exit')));
@@ -71,12 +92,13 @@ export class Crew {
       execArgv: [],
       env: { ...process.env, CHAOS_LEDGER: this.ledger, CHAOS_SEAT: `${role}-${++this.#seats}` },
     });
-    const member = { role, child, ready: false, owed: 0 };
+    const member = { role, child, ready: false, owed: 0, escorting: 0 };
     this.#members.add(member);
-    child.on('message', ({ ready, busy, tried = 0, acknowledged = 0 }) => {
+    child.on('message', ({ ready, busy, tried = 0, acknowledged = 0, escorted = 0 }) => {
       if (ready) member.ready = true;
       if (busy) child.emit('busy');
       member.owed -= tried;
+      member.escorting -= escorted;
       this.acknowledged += acknowledged;
     });
     child.on('exit', () => {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { StoreError } from 'threadmill';
 import { intercept } from '../support/drivers.mjs';
 import { machineTime, note } from './ledger.mjs';
+import { reach } from './traps.mjs';
 
 /** The share of calls that fail before they reach the store, and again of those that fail after their commit. */
 const FAILING = 0.02;
@@ -23,6 +24,8 @@ export function addFaults(driver, { random, lease, stormy }) {
     return answer;
   };
   intercept(driver, { add: flaky, claim: flaky, extend: flaky, settle: flaky, poll: flaky });
+  intercept(driver.journals, { write: flaky, post: flaky, read: flaky });
+  intercept(driver.records, { cancel: flaky });
   intercept(driver, {
     async settle(settle, ...args) {
       if (stormy() && random() < LATE) await sleep(2 * lease);
@@ -39,7 +42,7 @@ export function addWitness(driver, onClaim) {
       const claimed = await claim(request);
       if (claimed.length === 0) return claimed;
       const jobs = claimed.map(({ id, token, lost }) => ({ id, token, lost }));
-      note({ kind: 'claimed', asked, answered: machineTime(), jobs });
+      note({ kind: 'claimed', asked, answered: machineTime(), jobs, seat: process.env.CHAOS_SEAT });
       onClaim();
       return claimed;
     },
@@ -50,6 +53,56 @@ export function addWitness(driver, onClaim) {
       note({ kind: 'offered', at: machineTime(), jobs });
       return settle(settlements, parks);
     },
+  });
+}
+
+const headOf = ({ text }) => JSON.parse(text.split('\n')[0]);
+
+/** The results of `job.step` that these writes hold. */
+const stepsIn = (writes) =>
+  writes.flatMap(({ job: { id, token }, entries }) =>
+    entries.flatMap((entry) => {
+      const { kind, state, name } = headOf(entry);
+      if (kind !== 'step' || state !== 'completed') return [];
+      return { id, token, name, value: JSON.parse(entry.text.split('\n')[1]) };
+    }),
+  );
+
+/** Writes in the ledger when a step's result goes to the store. One that the store accepts counts as seen. */
+export function addStepWitness({ journals }) {
+  intercept(journals, {
+    async write(write, writes) {
+      const steps = stepsIn(writes);
+      for (const step of steps) note({ kind: 'writing', ...step, at: machineTime() });
+      const lost = await write(writes);
+      for (const step of steps)
+        if (!lost.includes(step.id)) note({ kind: 'saw', ...step, at: machineTime() });
+      return lost;
+    },
+  });
+}
+
+/** The points at which a trap may be laid that are outside a job's code. */
+export function addPoints(driver) {
+  const around =
+    (applies, before, after) =>
+    async (method, first, ...rest) => {
+      if (before && applies(first)) reach(before);
+      const answer = await method(first, ...rest);
+      if (applies(first)) reach(after);
+      return answer;
+    };
+  const hasStep = (writes) => stepsIn(writes).length > 0;
+  const hasCheckpoint = (writes) =>
+    writes.some(({ entries }) => entries.some((entry) => headOf(entry).type === 'checkpoint'));
+  const hasChild = (jobs) => jobs.some(({ parent }) => parent);
+  const suspends = (settlements) => settlements.some(({ state }) => state === 'delayed');
+  intercept(driver.journals, { write: around(hasStep, 'before a step is stored', 'after a step is stored') });
+  intercept(driver.journals, { write: around(hasCheckpoint, undefined, 'after a checkpoint is stored') });
+  intercept(driver.records, { cancel: around(() => true, undefined, 'amid a cancellation') });
+  intercept(driver, {
+    add: around(hasChild, 'before children are added', 'after children are added'),
+    settle: around(suspends, 'before a suspension', 'after a suspension'),
   });
 }
 
@@ -82,4 +135,25 @@ export const FLAWS = {
       },
     };
   },
+  /** Acknowledges the results of steps without storing them. */
+  amnesic: () => ({
+    journals: {
+      write: (write, writes) =>
+        write(
+          writes.map((each) => ({
+            ...each,
+            entries: each.entries.filter((entry) => headOf(entry).kind !== 'step'),
+          })),
+        ),
+    },
+  }),
+  /** Stores each event twice. */
+  echoing: () => ({
+    journals: {
+      async post(post, posts, most) {
+        const twice = posts.flatMap((each) => [each, { ...each, key: `${each.key} again` }]);
+        return (await post(twice, most)).filter((_, index) => index % 2 === 0);
+      },
+    },
+  }),
 };

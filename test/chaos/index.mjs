@@ -5,6 +5,7 @@ import { InvalidArgumentError, Option, program } from 'commander';
 import { register } from 'tsx/esm/api';
 import { FLAWS } from './faults.mjs';
 import { runChaos } from './run.mjs';
+import { STEP_FAULTS } from './steps.mjs';
 
 const NAMES = { sqlite: 'SQLite', postgres: 'PostgreSQL', redis: 'Redis', mongodb: 'MongoDB' };
 
@@ -16,11 +17,18 @@ function aCount(text) {
 const options = program
   .name('npm run chaos --')
   .description(
-    'Kills producers, workers and a throw-away server, and checks that no acknowledged job is lost or run out of order.',
+    'Kills producers, workers and a throw-away server, and checks that no acknowledged job is lost or run out of order, and no stored step runs again.',
   )
   .addOption(new Option('--store <name>', 'the store').choices(Object.keys(NAMES)).default('sqlite'))
   .option('--seed <number>', 'decides the jobs, the victims and the calls that fail', aCount, 1)
   .option('--jobs <number>', 'the least number of jobs to have acknowledged', aCount, 10_000)
+  .option('--flows <number>', 'the least number of jobs with steps to add beside those', aCount, 300)
+  .option(
+    '--traps <number>',
+    'how many processes are killed or suspended at a point around a step',
+    aCount,
+    20,
+  )
   .option('--kills <number>', 'how many processes get SIGKILL', aCount, 10)
   .option('--lease <milliseconds>', 'raise it on a slow machine', aCount, 1000)
   .addOption(
@@ -61,12 +69,19 @@ const some = (ids) => (ids.length > 0 ? `${ids.length}, such as ${ids[0]}` : 0);
 console.table({
   'Jobs acknowledged': report.acknowledged,
   'Jobs with an order key': report.ordered,
+  'Jobs with steps': report.flows,
+  'Of those, cancelled': report.cancelled,
+  'Steps, waits and checkpoints': report.steps,
+  'Events acknowledged': report.events,
+  Children: report.children,
   'Processes killed': report.kills,
   'Processes suspended past their lease': report.suspensions,
+  'Processes killed or suspended around a step': report.trapped.length,
   'Server crashes': report.restarts,
   'Calls made to fail': report.failedCalls,
   'Attempts repeated': report.repeats,
   'Outcomes offered and not kept': report.superseded,
+  'Steps offered after their lease was lost': report.lateWrites,
   'Jobs that lost two leases or more': report.delayed,
   'Dead letters': report.dead,
   'Acknowledged jobs lost': some(lost),
@@ -74,7 +89,10 @@ console.table({
   'Repeats without a lost lease': some(unexplained),
   'Jobs out of order': some(misordered),
   'Jobs claimed while their key was held': some(overlapping),
+  ...Object.fromEntries(Object.entries(STEP_FAULTS).map(([fault, title]) => [title, some(report[fault])])),
   'Processes that ended by themselves': crashes,
 });
-process.exitCode = [lost, stale, unexplained, misordered, overlapping].flat().length + crashes > 0 ? 1 : 0;
+const ofSteps = Object.keys(STEP_FAULTS).map((fault) => report[fault]);
+process.exitCode =
+  [lost, stale, unexplained, misordered, overlapping, ...ofSteps].flat().length + crashes > 0 ? 1 : 0;
 rmSync(folder, { recursive: true });

@@ -3,6 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { defineJob } from 'threadmill';
 import { note } from './ledger.mjs';
 
+export * from './step-jobs.mjs';
+
 function run({ takes, failsOnce, place }, { id, attempt }) {
   note({ kind: 'started', id, attempt, place });
   if (failsOnce && attempt === 1) throw new Error('The first attempt fails.');

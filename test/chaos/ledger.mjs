@@ -14,10 +14,11 @@ export function note(entry) {
 /** Milliseconds on a clock that all processes of the machine share. */
 export const machineTime = () => Number(process.hrtime.bigint() / 1000n) / 1000;
 
-export function* readLedger(folder) {
-  for (const name of readdirSync(folder)) {
-    // What follows the last line break was cut short by a kill.
-    for (const line of readFileSync(join(folder, name), 'utf8').split('\n').slice(0, -1))
-      yield JSON.parse(line);
-  }
+export function readLedger(folder) {
+  const files = readdirSync(folder, { withFileTypes: true }).filter((each) => each.isFile());
+  // What follows the last line break was cut short by a kill.
+  const lines = files.flatMap(({ name }) =>
+    readFileSync(join(folder, name), 'utf8').split('\n').slice(0, -1),
+  );
+  return lines.map((line) => JSON.parse(line));
 }

@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createMill } from 'threadmill';
 import { driverAt, intercept } from '../support/drivers.mjs';
-import { addFaults, addWitness, FLAWS } from './faults.mjs';
+import { addFaults, addPoints, addStepWitness, addWitness, FLAWS } from './faults.mjs';
+import { addFlow } from './flows.mjs';
 import { note } from './ledger.mjs';
 import { randomFrom } from './random.mjs';
 
@@ -14,6 +15,7 @@ const RUN = 3;
 
 const { role, url, seed, lease, flaws } = JSON.parse(process.argv[2]);
 const random = randomFrom(`${seed}:${process.env.CHAOS_SEAT}`);
+const ofFlows = randomFrom(`${seed}:${process.env.CHAOS_SEAT}:flows`);
 const ignore = () => {};
 const tell = (message) => process.send(message, ignore);
 let stormy = false;
@@ -21,7 +23,13 @@ let placed = 0;
 
 async function open() {
   const connection = await driverAt(url);
-  for (const flaw of flaws) intercept(connection, FLAWS[flaw](lease));
+  for (const flaw of flaws) {
+    const { journals = {}, ...methods } = FLAWS[flaw](lease);
+    intercept(connection, methods);
+    intercept(connection.journals, journals);
+  }
+  addStepWitness(connection);
+  addPoints(connection);
   addFaults(connection, { random, lease, stormy: () => stormy });
   addWitness(connection, () => tell({ busy: true }));
   const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
@@ -72,9 +80,11 @@ async function addSome(count) {
 process.on('disconnect', () => process.exit());
 const mill = await open();
 mill.on('completed', ({ id, result }) => note({ kind: 'announced', id, result }));
-process.on('message', async ({ add = 0, calm, close }) => {
+process.on('message', async ({ add = 0, flows = 0, calm, close }) => {
   if (calm) stormy = false;
   if (close) await mill.close().then(() => process.exit());
+  for (let left = flows; left > 0; left--)
+    void addFlow(mill, { random: ofFlows, lease }).then(() => tell({ escorted: 1 }));
   for (let left = add; left > 0; left -= 200) {
     const tried = Math.min(left, 200);
     tell({ busy: true });
