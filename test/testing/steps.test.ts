@@ -124,7 +124,7 @@ test('an event reaches a wait with no time to spare, and a job that a step keeps
   expect(await tried(watcher, options).result).toEqual([{ value: 7 }, 4]);
 });
 
-test('supplied results replace steps and children, and only what is reached is traced', async () => {
+test('supplied results replace steps and children, and are traced', async () => {
   const never = vi.fn();
   const run = tried(
     async (job) => [
@@ -141,7 +141,6 @@ test('supplied results replace steps and children, and only what is reached is t
         charge: Object.assign(new Error('Declined'), { code: 'CARD' }),
         one: [2],
         many: [3, new Error('Torn')],
-        unreached: 4,
       },
     },
   );
@@ -158,6 +157,21 @@ test('supplied results replace steps and children, and only what is reached is t
     { name: 'one', value: [2] },
     { name: 'many', value: settled },
   ]);
+});
+
+test('a supplied result that the job never takes fails the test', async () => {
+  const run = async (job) => {
+    await job.sleep('rest', '1h');
+    await job.waitFor('approved', { timeout: '1h' });
+    return job.step('charge', () => 'real');
+  };
+  await expect(tried(run, { steps: { chrage: 1 } }).result).rejects.toThrow(
+    /has "chrage", but job "sample" ended without reaching .* Did you mean "charge"\?/,
+  );
+  await expect(tried(run, { steps: { approved: 1 } }).result).rejects.toThrow('Give it in "events"');
+  await expect(tried(run, { steps: { rest: 1 } }).result).rejects.toThrow('that is a sleep');
+  const fails = () => Promise.reject(new Error('Down'));
+  await expect(tried(fails, { steps: { later: 1 } }).result).rejects.toThrow('Down');
 });
 
 test('the step or child that fails a job is in the trace', async () => {

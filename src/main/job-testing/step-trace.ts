@@ -29,6 +29,8 @@ export interface ChildStep extends ChildCall {
 export class StepTrace {
   /** By the name of their step. */
   readonly childSteps = new Map<string, ChildStep>();
+  /** By name, all that the job has begun, stored or not. */
+  readonly reached = new Map<string, StepKind>();
   readonly #places = new Map<string, number>();
 
   constructor(

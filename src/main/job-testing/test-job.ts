@@ -4,6 +4,7 @@ import { definitionOf } from '../../shared/definition.js';
 import type { JobTarget } from '../../shared/job-target.js';
 import type { ItemOf, ReturnOf } from '../../shared/stream/items.js';
 import { aTestOptions, type JobTestOptions } from './options.js';
+import { refuseUnusedSteps } from './supplied-steps.js';
 import type { JobTrace } from './test-link.js';
 import { TestMill } from './test-mill.js';
 
@@ -27,7 +28,11 @@ export function testJob<Input, Result>(
   const journal = mill.journalOf(tested);
   const result = mill
     .admit(definition, data)
-    .then((payload) => mill.during(() => mill.run(tested, journal, payload)));
+    .then((payload) => mill.during(() => mill.run(tested, journal, payload)))
+    .then((value) => {
+      refuseUnusedSteps(tested, journal.trace.reached);
+      return value;
+    });
   return { ...tested.trace, result } as JobTest<Result>;
 }
 

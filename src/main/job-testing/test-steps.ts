@@ -36,6 +36,7 @@ export class TestSteps extends Steps {
   }
 
   override wait(kind: 'sleep' | 'event', name: string, duration: number | undefined): Promise<StepEntry> {
+    if (!this.trace.reached.has(name)) this.trace.reached.set(name, kind);
     const wait = super.wait(kind, name, duration);
     return duration !== undefined && duration <= BRIEF ? this.#busyUntil(wait) : wait;
   }
@@ -47,6 +48,7 @@ export class TestSteps extends Steps {
   }
 
   #traced(kind: StepKind, name: string, step: Promise<StepEntry>): Promise<StepEntry> {
+    this.trace.reached.set(name, kind);
     step.catch((error) => this.trace.failed(kind, name, error));
     return step;
   }
