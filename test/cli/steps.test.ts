@@ -54,6 +54,20 @@ test('send takes its value as an argument or from standard input, and says why i
   expect(await mill.result(id)).toEqual([1]);
 });
 
+test('send refuses a value in place of the name, and remarks on a name that is not awaited', async () => {
+  const { run, mill, waiting } = await setUp();
+  const id = await waiting();
+  expect(await run('send', id, '{"by":"Ada"}')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("The event's name is missing"),
+  });
+  expect(await run('send', id, 'verdcit', '1')).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('The job waits for the event "verdict".'),
+  });
+  expect((await mill.steps(id)).unread).toMatchObject([{ name: 'verdcit' }]);
+});
+
 test('watch follows a job to its end, and its exit code tells which end that was', async () => {
   const { start, run, mill, waiting } = await setUp();
   const [id, refused, cancelled] = [await waiting(), await waiting(), await waiting()];
