@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
+import { definePlugin } from 'threadmill';
 import { createHandler } from 'threadmill/http';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { eventually, open, sharedStore } from '../monitoring/mills.js';
@@ -59,6 +60,20 @@ test('a suspended job shows its steps and what it waits for, and an event ends t
   );
   await call('POST /api/jobs/it/events', { name: 'approved', value: { by: 'editor' } });
   expect(await mill.result('it')).toEqual({ by: 'editor' });
+});
+
+test('a page of steps decodes only the values that it sends', async () => {
+  class Page {}
+  const decode = vi.fn(() => new Page());
+  const types = { Page: { is: (value) => value instanceof Page, encode: () => 1, decode } };
+  const reads = mainJob('reads', async (_, job) => {
+    for (let page = 0; page < 10; page++) await job.step(`page ${page}`, () => new Page());
+  });
+  const { mill, call } = await served({ jobs: reads, plugins: [definePlugin({ name: 'pages', types })] });
+  await mill.run(reads, null, { id: 'it' });
+  decode.mockClear();
+  expect((await call('GET /api/jobs/it/steps?limit=2')).body).toMatchObject({ from: 8, total: 10 });
+  expect(decode).toHaveBeenCalledTimes(2);
 });
 
 test('an event that is refused gets the status of its cause', async () => {

@@ -256,3 +256,25 @@ describe('the detail of progress', () => {
     ]);
   });
 });
+
+test('steps that share a millisecond come in the order in which they began', async () => {
+  const names = range(20).flatMap((n) => [`sleep ${n}`, `event ${n}`]);
+  const races = mainJob('races', async (_, job) => {
+    // A wait that goes on is stored before one that has ended.
+    for (const n of range(20)) await Promise.race([job.sleep(`sleep ${n}`, 0), job.waitFor(`event ${n}`)]);
+  });
+  const mill = await openMill({ jobs: races });
+  const id = 'it';
+  await mill.run(races, null, { id });
+  expect((await mill.steps(id)).steps.map(({ name }) => name)).toEqual(names);
+
+  const seen = [];
+  for await (const { step } of mill.watch(id)) if (step) seen.push(step);
+  expect(seen).toHaveLength(names.length);
+  const timeOf = (step) => step.finishedAt ?? step.startedAt;
+  for (const [index, step] of seen.entries()) {
+    const next = seen[index + 1];
+    if (next && timeOf(next) === timeOf(step))
+      expect(names.indexOf(next.name)).toBeGreaterThan(names.indexOf(step.name));
+  }
+});

@@ -1,7 +1,7 @@
 import type { Types } from '../../shared/codec/types.js';
 import { isError } from '../../shared/failure.js';
 import type { JobPage, JobRecord } from '../../shared/record.js';
-import type { JobSteps, StepRecord } from '../steps/step-record.js';
+import { type StepRecord, type StoredSteps, toJobSteps, toStepRecord } from '../steps/step-record.js';
 import type { WatchEvent } from '../steps/watch/unread.js';
 import type { StepsQuery } from './api.js';
 import { JsonWriter, REDACTED } from './json.js';
@@ -81,11 +81,12 @@ export class Presenter {
   }
 
   /** The fewer steps are asked for, the more room each has. With `full`, nothing is cut short. */
-  steps({ steps, checkpoint, unread }: JobSteps, job: string, query: StepsQuery): WireSteps {
+  steps(stored: StoredSteps, query: StepsQuery): WireSteps {
+    const { job } = stored;
     const { name, full, limit = 100 } = query;
     const room = full ? Infinity : Math.max(Math.floor(ON_PAGE / limit), IN_LIST);
     const seen = new Map<string, number>();
-    const chosen = steps.flatMap((step) => {
+    const chosen = stored.steps.flatMap((step) => {
       const nth = seen.get(step.name) ?? 0;
       seen.set(step.name, nth + 1);
       return name === undefined || step.name === name ? { step, nth } : [];
@@ -93,7 +94,9 @@ export class Presenter {
     const from = Math.min(query.from ?? Math.max(chosen.length - limit, 0), chosen.length);
     const page = chosen
       .slice(from, from + limit)
-      .map(({ step, nth }) => ({ ...this.#step(step, job, room), nth }));
+      .map(({ step, nth }) => ({ ...this.#step(toStepRecord(step, this.types), job, room), nth }));
+    const rest = { ...stored, steps: [], unread: stored.unread.slice(0, limit) };
+    const { checkpoint, unread } = toJobSteps(rest, this.types);
     const writer = new JsonWriter(this.#hidden, this.types);
     return {
       steps: page,
@@ -103,10 +106,11 @@ export class Presenter {
         ...checkpoint,
         value: this.value(checkpoint.value, job, 'result', Math.max(room, IN_TRAIL), writer),
       },
-      unread: unread
-        .slice(0, limit)
-        .map((event) => ({ ...event, value: this.value(event.value, job, 'data', room, writer) })),
-      unreadCount: unread.length,
+      unread: unread.map((event) => ({
+        ...event,
+        value: this.value(event.value, job, 'data', room, writer),
+      })),
+      unreadCount: stored.unread.length,
       clipped: writer.clipped || page.some(({ clipped }) => clipped),
     };
   }

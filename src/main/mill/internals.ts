@@ -6,6 +6,7 @@ import type { Changes } from '../records/changes.js';
 import type { Registry } from '../registry/registry.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Scheduler } from '../scheduler/scheduler.js';
+import type { JournalStore } from '../store/journal-store.js';
 
 /** What the HTTP API and the command line see of a mill, beyond its public calls. */
 export interface MillInternals {
@@ -13,7 +14,7 @@ export interface MillInternals {
   readonly registry: Pick<Registry, 'names'>;
   readonly admission: Pick<Admission, 'definitionFor' | 'knownDefinition'>;
   readonly scheduler: Pick<Scheduler, 'running' | 'pools'>;
-  readonly connections: readonly Destination[];
+  readonly connections: readonly (Destination & { readonly journals: JournalStore })[];
   readonly catalogs: Pick<Catalogs, 'of'>;
   readonly changes: Changes;
   readonly work: boolean | ReadonlySet<string>;

@@ -3,7 +3,7 @@ import { connectionOf } from '../records/part.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type StepCallsHost, stepCalls } from './job-calls.js';
 import { type SendingStore, send, sendingOf } from './send.js';
-import { type JobSteps, readSteps } from './step-record.js';
+import { type JobSteps, readSteps, toJobSteps } from './step-record.js';
 import type { WatchEvent } from './watch/unread.js';
 import type { WatchedScheduler, WatchedStore } from './watch/watches.js';
 import { Watching, type WatchOptions } from './watch/watching.js';
@@ -44,7 +44,10 @@ export function stepsPart(host: StepsHost): Part<StepsApi> {
         runtime.background.track(Promise.allSettled([sent]), LONGEST_SEND);
         return sent;
       },
-      steps: async (id) => readSteps(await connectionOf(connections, id), id),
+      async steps(id) {
+        const stored = await readSteps(connections, id);
+        return stored && toJobSteps(stored, runtime.plugins.types);
+      },
       watch: (id, options) => watching.watch(id, options),
     },
     calls: stepCalls(host),

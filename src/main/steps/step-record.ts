@@ -1,9 +1,15 @@
 import { decode } from '../../shared/codec/decode.js';
 import type { Types } from '../../shared/codec/types.js';
 import { decodeError } from '../../shared/failure.js';
-import { type StepEntry, takenEvents } from '../../shared/steps/entries.js';
+import {
+  type CheckpointEntry,
+  type SentEvent,
+  type StepEntry,
+  takenEvents,
+} from '../../shared/steps/entries.js';
 import { isFailure, outcomesIn } from '../../shared/steps/waits.js';
 import { demand } from '../drivers/features.js';
+import { connectionOf } from '../records/part.js';
 import { retryTransient } from '../runtime/retry-transient.js';
 import type { JobStore } from '../store/job-store.js';
 import type { JournalStore } from '../store/journal-store.js';
@@ -30,7 +36,7 @@ export interface StepRecord {
 
 /** What `mill.steps` resolves to. */
 export interface JobSteps {
-  /** By `startedAt`. */
+  /** In the order in which they began. */
   steps: StepRecord[];
   checkpoint: { value: unknown; at: number } | undefined;
   /** The events that no wait has taken, in the order of sending. */
@@ -55,11 +61,31 @@ export function toStepRecord(entry: StepEntry, types: Types): StepRecord {
   return step;
 }
 
+export const byPlace = (a: StepEntry, b: StepEntry): number => (a.place ?? 0) - (b.place ?? 0);
+
+/** As `JobSteps`, with the values still encoded, so that a reader decodes only those that it wants. */
+export interface StoredSteps {
+  readonly job: string;
+  readonly steps: StepEntry[];
+  readonly checkpoint: CheckpointEntry | undefined;
+  readonly unread: SentEvent[];
+}
+
+export function toJobSteps({ steps, checkpoint, unread }: StoredSteps, types: Types): JobSteps {
+  const decoded = ({ value }: { value: string }) => decode(value, true, types.lenient);
+  return {
+    steps: steps.map((entry) => toStepRecord(entry, types)),
+    checkpoint: checkpoint && { value: decoded(checkpoint), at: checkpoint.at },
+    unread: unread.map((event) => ({ name: event.name, value: decoded(event), sentAt: event.sentAt })),
+  };
+}
+
 export async function readSteps(
-  connection: JobStore & { readonly journals: JournalStore },
+  connections: readonly (JobStore & { readonly journals: JournalStore })[],
   id: string,
-): Promise<JobSteps | undefined> {
-  const { driver, journals, types } = connection;
+): Promise<StoredSteps | undefined> {
+  const connection = await connectionOf(connections, id);
+  const { driver, journals } = connection;
   demand(driver.traits, 'records', "Reading a job's steps");
   await connection.synced();
   const [job, journal] = await Promise.all([
@@ -69,15 +95,12 @@ export async function readSteps(
   if (!job) return undefined;
   const entries = Array.from(currentOf(journal.entries).values(), ({ entry }) => entry);
   const taken = new Set(takenEvents(entries));
-  const checkpoint = entries.find((entry) => entry.type === 'checkpoint');
-  const decoded = ({ value }: { value: string }) => decode(value, true, types.lenient);
   return {
+    job: job.name,
     steps: entries
-      .flatMap((entry) => (entry.type === 'step' ? toStepRecord(entry, types) : []))
-      .sort((a, b) => a.startedAt - b.startedAt),
-    checkpoint: checkpoint && { value: decoded(checkpoint), at: checkpoint.at },
-    unread: journal.events
-      .filter(({ number }) => !taken.has(number))
-      .map((event) => ({ name: event.name, value: decoded(event), sentAt: event.sentAt })),
+      .filter((entry) => entry.type === 'step')
+      .sort((a, b) => a.startedAt - b.startedAt || byPlace(a, b)),
+    checkpoint: entries.find((entry) => entry.type === 'checkpoint'),
+    unread: journal.events.filter(({ number }) => !taken.has(number)),
   };
 }

@@ -22,6 +22,8 @@ export interface StepEntry {
   readonly name: string;
   /** For an event: how many waits for its name came before. */
   readonly nth?: number | undefined;
+  /** It rises as steps begin, and so orders those that share a millisecond. */
+  readonly place?: number | undefined;
   readonly state: 'waiting' | 'completed' | 'failed';
   readonly startedAt: number;
   readonly finishedAt?: number | undefined;

@@ -72,9 +72,9 @@ export class Journal {
     return this.#order.get(key) ?? ++this.#lastOrder;
   }
 
-  /** Counts a step that has no entry yet, before it does anything. */
-  admitStep(name: string): void {
-    if (this.#steps++ < MAX_STEPS) return;
+  /** Counts a step that has no entry yet, before it does anything, and returns its number. */
+  admitStep(name: string): number {
+    if (this.#steps++ < MAX_STEPS) return this.#steps;
     throw new PermanentError(
       `Job "${this.link.name}" has ${MAX_STEPS} steps, which is the most, and "${name}" would be one more. ` +
         'In a loop, use job.checkpoint in place of a step for each item.',

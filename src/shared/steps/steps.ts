@@ -160,12 +160,12 @@ export class Steps implements StepsInUse {
         if (kind === 'step' && journal.isClosing) return stretch.hold();
         const failuresStored = stretch.goOn(open);
         if (failuresStored) await failuresStored;
-        if (!stored) journal.admitStep(name);
         const begun = stored ?? {
           type: 'step',
           kind,
           name,
           nth,
+          place: journal.admitStep(name),
           state: 'waiting',
           startedAt: journal.now,
           value: '',

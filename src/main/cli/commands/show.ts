@@ -2,9 +2,10 @@ import { inspect } from 'node:util';
 import { formatDuration } from '../../../shared/duration.js';
 import type { AttemptRecord, JobPage, JobRecord, LogEntry } from '../../../shared/record.js';
 import { Presenter } from '../../http/presenter.js';
+import { internalsOf } from '../../mill/internals.js';
 import type { Explanation } from '../../monitoring/explanation.js';
 import { describeWaits } from '../../monitoring/suspension.js';
-import type { JobSteps } from '../../steps/step-record.js';
+import { type JobSteps, readSteps, toJobSteps } from '../../steps/step-record.js';
 import type { StoreFlags } from '../flags.js';
 import { inert, inertLines, jsonLine } from '../inert.js';
 import { paint, print, report } from '../output.js';
@@ -117,17 +118,19 @@ const page = (job: JobRecord, children: JobPage, steps: JobSteps, why: Explanati
 export const show = (id: string, flags: StoreFlags): Promise<void> =>
   withStore(flags, async (mill) => {
     const job = await mill.get(id);
-    const steps = job && (await mill.steps(id));
+    const steps = job && (await readSteps(internalsOf(mill).connections, id));
     if (!job || !steps) throw unknownJob(id);
     if (flags.json) {
       const presenter = new Presenter(typesOf(mill));
-      const all = presenter.steps(steps, job.name, { full: true, limit: Infinity });
+      const all = presenter.steps(steps, { full: true, limit: Infinity });
       const { checkpoint, unread } = all;
       return print(jsonLine({ ...presenter.job(job, true), steps: all.steps, checkpoint, unread }));
     }
     const why = job.finishedAt === undefined ? await mill.explain(id) : undefined;
     const children = await mill.list({ parent: id, limit: CHILDREN });
-    return print(page(job, children, steps, why?.reason === 'running' ? undefined : why));
+    return print(
+      page(job, children, toJobSteps(steps, typesOf(mill)), why?.reason === 'running' ? undefined : why),
+    );
   });
 
 export const explain = (id: string, flags: StoreFlags): Promise<void> =>

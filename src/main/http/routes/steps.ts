@@ -1,4 +1,5 @@
 import { InvalidDataError } from '../../../shared/errors.js';
+import { readSteps } from '../../steps/step-record.js';
 import * as field from '../fields.js';
 import { notFound, RequestError } from '../request-error.js';
 import { type Context, OK, type Routes } from '../route.js';
@@ -6,7 +7,7 @@ import * as schema from '../schemas.js';
 import { watchStream } from '../watch-stream.js';
 
 export function stepRoutes(context: Context) {
-  const { mill, presenter } = context;
+  const { mill, internals, presenter } = context;
   return {
     'GET /api/jobs/:id/steps': {
       description:
@@ -15,8 +16,8 @@ export function stepRoutes(context: Context) {
       query: { name: field.name, from: field.queryCount, limit: field.paging.limit, full: field.queryFlag },
       response: schema.steps,
       async handle({ params: { id }, query }) {
-        const [job, steps] = await Promise.all([mill.get(id), mill.steps(id)]);
-        return job && steps ? presenter.steps(steps, job.name, query) : notFound('job', id);
+        const steps = await readSteps(internals.connections, id);
+        return steps ? presenter.steps(steps, query) : notFound('job', id);
       },
     },
     'POST /api/jobs/:id/events': {

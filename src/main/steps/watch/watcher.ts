@@ -4,7 +4,7 @@ import { type JournalPage, NOTHING_AFTER } from '../../drivers/journal.js';
 import { Latch } from '../../runtime/latch.js';
 import type { History, LogLine } from '../../store/history.js';
 import { JournalReader } from '../../store/journal-text.js';
-import { stateOfStep } from '../step-record.js';
+import { byPlace, stateOfStep } from '../step-record.js';
 import { LogCursor } from './log-cursor.js';
 import { type News, Unread } from './unread.js';
 
@@ -18,14 +18,26 @@ export interface Sighting {
   history: History;
 }
 
+const timeOf = (step: StepEntry): number => step.finishedAt ?? step.startedAt;
+
+/** Keeps the order of storing, which no clock can upset, but for neighbours that share a millisecond. */
+function* inOrder(steps: Iterable<StepEntry>): Generator<StepEntry> {
+  const tied: StepEntry[] = [];
+  for (const step of steps) {
+    if (tied[0] && timeOf(tied[0]) !== timeOf(step)) yield* tied.splice(0).sort(byPlace);
+    tied.push(step);
+  }
+  yield* tied.sort(byPlace);
+}
+
 /** Puts lines among steps by their times, and keeps the order of each. */
 function* interleave(lines: readonly LogLine[], steps: Iterable<StepEntry>): Generator<News> {
   let next = 0;
   function* linesUntil(time: number): Generator<News> {
     for (let line = lines[next]; line && line.time <= time; line = lines[++next]) yield { type: 'log', line };
   }
-  for (const step of steps) {
-    yield* linesUntil(step.finishedAt ?? step.startedAt);
+  for (const step of inOrder(steps)) {
+    yield* linesUntil(timeOf(step));
     yield step;
   }
   yield* linesUntil(Infinity);
