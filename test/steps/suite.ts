@@ -5,6 +5,7 @@ import { children } from './children.ts';
 import { cutShort } from './cut-short.ts';
 import { deploys } from './deploys.ts';
 import { hardCases } from './hard-cases.ts';
+import { races } from './races.ts';
 import { replay } from './replay.ts';
 import { waits } from './waits.ts';
 import { watch, watchElsewhere } from './watch.ts';
@@ -18,6 +19,7 @@ export function describeStepsOn(name) {
     const open = async (options) => openMill({ connection: await server.fresh(), threads: 1, ...options });
     replay(open);
     waits(open);
+    races(open);
     children(open);
     hardCases(open);
     watch(open);

@@ -2,6 +2,7 @@ import { isError } from '../../shared/failure.js';
 import type { Link } from '../../shared/job/link.js';
 import type { ChildCall } from '../../shared/steps/children.js';
 import type { StepEntry, StepKind } from '../../shared/steps/entries.js';
+import type { Interest } from '../../shared/steps/interest.js';
 import { Steps } from '../../shared/steps/steps.js';
 import type { StepTrace } from './step-trace.js';
 
@@ -35,16 +36,21 @@ export class TestSteps extends Steps {
     return this.#busyUntil(this.#traced('step', name, step));
   }
 
-  override wait(kind: 'sleep' | 'event', name: string, duration: number | undefined): Promise<StepEntry> {
+  override wait(
+    kind: 'sleep' | 'event',
+    name: string,
+    duration: number | undefined,
+    interest: Interest,
+  ): Promise<StepEntry> {
     if (!this.trace.reached.has(name)) this.trace.reached.set(name, kind);
-    const wait = super.wait(kind, name, duration);
+    const wait = super.wait(kind, name, duration, interest);
     return duration !== undefined && duration <= BRIEF ? this.#busyUntil(wait) : wait;
   }
 
-  override children(name: string, call: ChildCall, settles: boolean): Promise<StepEntry> {
+  override children(name: string, call: ChildCall, settles: boolean, interest: Interest): Promise<StepEntry> {
     const { childSteps } = this.trace;
     if (!childSteps.has(name)) childSteps.set(name, { ...call, settles });
-    return this.#traced('children', name, super.children(name, call, settles));
+    return this.#traced('children', name, super.children(name, call, settles, interest));
   }
 
   #traced(kind: StepKind, name: string, step: Promise<StepEntry>): Promise<StepEntry> {

@@ -10,6 +10,7 @@ import { copyOf } from '../snapshot.js';
 import type { AddArguments } from './adds.js';
 import { type ChildCall, resultsOfChildren, settledChildren } from './children.js';
 import type { StepEntry } from './entries.js';
+import { Interest, promiseOfStep } from './interest.js';
 import { scopeOf } from './scope.js';
 import { type Steps, stepsOf } from './steps.js';
 
@@ -63,57 +64,70 @@ const NOT_FOR_CHILDREN = [
 
 const aWait = shape({ timeout: toMilliseconds });
 
-/**
- * Makes one of the context's functions. It rejects and never throws. A job may begin several steps and await them later,
- * so a rejection does not count as unhandled meanwhile.
- */
+/** One call of one of the context's functions. */
+interface Calling {
+  readonly steps: Steps;
+  readonly interest: Interest;
+}
+
+/** Makes one of the context's functions. It rejects and never throws. */
 function stepCall<Call>(
   link: Link,
   call: string,
   most: number,
-  perform: (steps: Steps, ...args: never[]) => Promise<unknown>,
+  perform: (calling: Calling, ...args: never[]) => Promise<unknown>,
 ): Call {
   return ((...args: never[]) => {
-    const promise = new Promise((resolve) => {
+    const interest = new Interest();
+    const outcome = new Promise((resolve) => {
       checkArguments(call, most, args);
-      resolve(perform(stepsOf(link), ...args));
+      resolve(perform({ steps: stepsOf(link), interest }, ...args));
     });
-    promise.catch(() => {});
-    return promise;
+    return promiseOfStep(outcome, interest);
   }) as Call;
 }
 
 export const stepFor = (link: Link): JobStep =>
-  stepCall(link, 'job.step', 2, (steps, name: unknown, run: () => unknown) => {
+  stepCall(link, 'job.step', 2, ({ steps }, name: unknown, run: () => unknown) => {
     const checked = aName(name, 'The name of a step');
     aFunction(run, `The second argument of step "${checked}"`);
     return steps.step(checked, run).then((entry) => steps.decode(entry));
   });
 
 export const sleepFor = (link: Link): JobSleep =>
-  stepCall(link, 'job.sleep', 2, async (steps, name: unknown, duration: unknown) => {
+  stepCall(link, 'job.sleep', 2, async ({ steps, interest }, name: unknown, duration: unknown) => {
     const checked = aName(name, 'The name of a sleep');
-    await steps.wait('sleep', checked, toMilliseconds(duration, `The duration of sleep "${checked}"`));
+    await steps.wait(
+      'sleep',
+      checked,
+      toMilliseconds(duration, `The duration of sleep "${checked}"`),
+      interest,
+    );
   });
 
 export const waitFor = (link: Link): JobWaitFor =>
-  stepCall(link, 'job.waitFor', 2, async (steps, name: unknown, options: unknown = {}) => {
+  stepCall(link, 'job.waitFor', 2, async ({ steps, interest }, name: unknown, options: unknown = {}) => {
     const checked = aName(name, 'The name of an event');
-    const entry = await steps.wait('event', checked, aWait(options, 'The options of job.waitFor').timeout);
+    const entry = await steps.wait(
+      'event',
+      checked,
+      aWait(options, 'The options of job.waitFor').timeout,
+      interest,
+    );
     return entry.event ? { value: steps.decode(entry) } : undefined;
   });
 
 export const checkpointFor = (link: Link): JobCheckpoint =>
-  stepCall(link, 'job.checkpoint', 1, (steps, value: unknown) => steps.checkpoint(value));
+  stepCall(link, 'job.checkpoint', 1, ({ steps }, value: unknown) => steps.checkpoint(value));
 
 function runChildren(
   link: Link,
+  { steps, interest }: Calling,
   [method, given, target]: [method: ChildCall['method'], name: unknown, job: JobTarget],
   itemsOf: (job: string) => unknown[],
   options: Record<string, unknown>,
   settles: boolean,
 ): Promise<StepEntry> {
-  const steps = stepsOf(link);
   const name = aName(given, `The first argument of ${method}, which names the step,`);
   const job = nameOf(target);
   const misfit = NOT_FOR_CHILDREN.find((key) => options[key] !== undefined);
@@ -127,6 +141,7 @@ function runChildren(
     name,
     { method, target, job, items, options, captured: link.plugins.capture() },
     settles,
+    interest,
   );
 }
 
@@ -135,11 +150,12 @@ export const runFor = (link: Link): JobRun =>
     link,
     'job.run',
     4,
-    async (_, name: unknown, child: JobTarget, data: unknown, given: unknown = {}) => {
+    async (calling, name: unknown, child: JobTarget, data: unknown, given: unknown = {}) => {
       const { types } = link.plugins;
       const options = { ...anObject(given, 'The options of job.run') };
       const entry = await runChildren(
         link,
+        calling,
         ['job.run', name, child],
         (job) => [copyOf(data, job, types)],
         options,
@@ -154,14 +170,14 @@ export const runManyFor = (link: Link): JobRunMany =>
     link,
     'job.runMany',
     4,
-    async (_, name: unknown, child: JobTarget, items: unknown, given: unknown = {}) => {
+    async (calling, name: unknown, child: JobTarget, items: unknown, given: unknown = {}) => {
       const { types } = link.plugins;
       const { settled = false, ...options } = anObject(given, 'The options of job.runMany');
       const settles = aBoolean(settled, '"settled" in the options of job.runMany');
       if (typeof items !== 'object' || !items || !(Symbol.iterator in items))
         refuse('The items of job.runMany', 'a list', items);
       const itemsOf = (job: string) => copyOf([...(items as Iterable<unknown>)], job, types) as unknown[];
-      const entry = await runChildren(link, ['job.runMany', name, child], itemsOf, options, settles);
+      const entry = await runChildren(link, calling, ['job.runMany', name, child], itemsOf, options, settles);
       return settles ? settledChildren(entry, types) : resultsOfChildren(entry, types);
     },
   );

@@ -1,7 +1,14 @@
 import { now } from '../clock.js';
 import { PermanentError } from '../errors.js';
 import type { Link } from '../job/link.js';
-import { type CheckpointEntry, type Entry, keyOfEntry, type StepEntry, takenEvents } from './entries.js';
+import {
+  type CheckpointEntry,
+  type Entry,
+  keyOfEntry,
+  type StepEntry,
+  type StepKind,
+  takenEvents,
+} from './entries.js';
 import { MAX_CHILDREN, MAX_STEPS, MAX_STORED_BYTES } from './limits.js';
 import type { Changes, Opened } from './protocol.js';
 
@@ -73,11 +80,13 @@ export class Journal {
   }
 
   /** Counts a step that has no entry yet, before it does anything, and returns its number. */
-  admitStep(name: string): number {
+  admitStep(kind: StepKind, name: string): number {
     if (this.#steps++ < MAX_STEPS) return this.#steps;
     throw new PermanentError(
       `Job "${this.link.name}" has ${MAX_STEPS} steps, which is the most, and "${name}" would be one more. ` +
-        'In a loop, use job.checkpoint in place of a step for each item.',
+        (kind === 'step'
+          ? 'In a loop, use job.checkpoint in place of a step for each item.'
+          : 'A loop of steps can use job.checkpoint. A loop that waits must end, and add a job to go on in its place.'),
     );
   }
 

@@ -7,11 +7,12 @@ import { explain } from '../snapshot.js';
 import { type AddArguments, Adds } from './adds.js';
 import { addChildren, type ChildCall } from './children.js';
 import { type StepEntry, type StepKind, stepKey } from './entries.js';
+import type { Interest } from './interest.js';
 import { Names } from './names.js';
 import { inScope, type Scope, scopeOf } from './scope.js';
 import { type Open, Stretch } from './stretch.js';
 import { Turns } from './turns.js';
-import { isFailure, outcomesIn } from './waits.js';
+import { isFailure, outcomesIn, type Wait } from './waits.js';
 
 const MAX_STORED_ERROR = 64 * 1024;
 
@@ -80,21 +81,22 @@ export class Steps implements StepsInUse {
   }
 
   /** Without a `duration` it waits for good. */
-  wait(kind: 'sleep' | 'event', name: string, duration: number | undefined): Promise<StepEntry> {
-    return this.#perform(kind, name, (entry, { journal }) =>
+  wait(
+    kind: 'sleep' | 'event',
+    name: string,
+    duration: number | undefined,
+    interest: Interest,
+  ): Promise<StepEntry> {
+    const begin: Begin = (entry, { journal }) =>
       duration === undefined || journal.step(stepKey(kind, name, entry.nth))
         ? entry
-        : { ...entry, until: entry.startedAt + Math.ceil(duration) },
-    );
+        : { ...entry, until: entry.startedAt + Math.ceil(duration) };
+    return this.#perform(kind, name, begin, { settles: false, interest });
   }
 
-  children(name: string, call: ChildCall, settles: boolean): Promise<StepEntry> {
-    return this.#perform(
-      'children',
-      name,
-      (entry, open) => addChildren(this.link, open, entry, call),
-      settles,
-    );
+  children(name: string, call: ChildCall, settles: boolean, interest: Interest): Promise<StepEntry> {
+    const begin: Begin = (entry, open) => addChildren(this.link, open, entry, call);
+    return this.#perform('children', name, begin, { settles, interest });
   }
 
   async checkpoint(given: unknown): Promise<void> {
@@ -124,7 +126,12 @@ export class Steps implements StepsInUse {
   }
 
   /** Resolves to the entry of a step that has completed. The promise of a wait that suspends the job never settles. */
-  #perform(kind: StepKind, name: string, begin: Begin, settles = false): Promise<StepEntry> {
+  #perform(
+    kind: StepKind,
+    name: string,
+    begin: Begin,
+    terms?: Pick<Wait, 'settles' | 'interest'>,
+  ): Promise<StepEntry> {
     const { stretch, link } = this;
     const outer = scopeOf(link);
     if (outer) {
@@ -137,7 +144,7 @@ export class Steps implements StepsInUse {
     const key = stepKey(kind, name, nth);
     return new Promise((resolve, reject) => {
       const perform = async (open: Open) => {
-        const { journal, waits } = open;
+        const { journal } = open;
         const give = (entry: StepEntry) =>
           this.#turns.add(journal.orderOf(key), () => {
             if (kind === 'event') this.#names.waitEnded(name, nth);
@@ -165,14 +172,14 @@ export class Steps implements StepsInUse {
           kind,
           name,
           nth,
-          place: journal.admitStep(name),
+          place: journal.admitStep(kind, name),
           state: 'waiting',
           startedAt: journal.now,
           value: '',
         };
         try {
           const entry = await begin(begun, open);
-          if (entry?.state === 'waiting') waits.add({ entry, settles, end, fail: reject });
+          if (terms && entry?.state === 'waiting') stretch.wait({ ...terms, entry, end, fail: reject });
           else if (entry) give(entry);
         } catch (error) {
           if (journal.fault || !link.isRunning()) throw error;

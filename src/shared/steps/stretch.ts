@@ -5,7 +5,7 @@ import { forgetRunning } from '../job/running-classes.js';
 import type { StepEntry } from './entries.js';
 import { Journal } from './journal.js';
 import type { Opened, Suspension } from './protocol.js';
-import { Waits } from './waits.js';
+import { type Wait, Waits } from './waits.js';
 
 /** While a step keeps the job running, its waits are checked this often. */
 const CHECK_EVERY = 1000;
@@ -38,7 +38,7 @@ export class Stretch {
   #isScheduled = false;
   #awaitedCalls: Promise<unknown> | undefined;
   #landed: (() => void) | undefined;
-  readonly #alarm = new Alarm(() => this.#timePassed());
+  readonly #alarm = new Alarm(() => this.#checkAgain());
 
   constructor(private readonly link: Link) {
     this.opened = link.call<Opened>('openSteps').then((opened) => {
@@ -59,6 +59,12 @@ export class Stretch {
       if (--this.#inFlight === 0) this.#landed?.();
       this.review();
     }
+  }
+
+  /** For a task of `work`. */
+  wait(wait: Wait): void {
+    this.open?.waits.add(wait);
+    wait.interest.renewed = () => this.#checkAgain();
   }
 
   /** The job is about to do something new, which may rest on the failures that it has caught. */
@@ -112,6 +118,7 @@ export class Stretch {
     const { owed } = this.link;
     if (this.isOver || this.#isChecking || !(this.#isHeld || waits.size > 0)) return;
     if (waits.areUnchecked) void this.work(() => this.#check(waits));
+    else if (!this.#isHeld && !waits.areWanted) return;
     else if (this.#inFlight > 0)
       this.#alarm.ringBy(now() + Math.min((waits.until ?? Infinity) - journal.now, CHECK_EVERY));
     else if (owed !== this.#awaitedCalls) {
@@ -139,7 +146,7 @@ export class Stretch {
     });
   }
 
-  #timePassed(): void {
+  #checkAgain(): void {
     if (this.open) this.open.waits.areUnchecked = true;
     this.review();
   }

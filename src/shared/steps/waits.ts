@@ -1,4 +1,5 @@
 import { type ChildOutcome, keyOfEntry, type SentEvent, type StepEntry } from './entries.js';
+import type { Interest } from './interest.js';
 import type { Journal } from './journal.js';
 import type { Awaited, GroupEnd, GroupQuery, News, Question, Suspension } from './protocol.js';
 
@@ -9,9 +10,15 @@ export interface Wait {
   readonly entry: StepEntry;
   /** For children: the failure of one is among its results, and does not fail it. */
   readonly settles: boolean;
+  readonly interest: Interest;
   /** Gets its entry, once that is stored. Children of which one has failed are still `waiting` there. */
   end(entry: StepEntry): void;
   fail(error: unknown): void;
+}
+
+interface Ending {
+  readonly entry: StepEntry;
+  readonly event?: SentEvent | undefined;
 }
 
 export const isFailure = (outcome: ChildOutcome): outcome is { error: string } => typeof outcome !== 'string';
@@ -38,7 +45,7 @@ const least = (numbers: readonly (number | undefined)[]): number | undefined =>
 
 /** The sleeps of one run, and its waits for events and children. */
 export class Waits {
-  /** One has begun since the last check, or time has passed. */
+  /** Since the last check one has begun or is wanted again, or time has passed. */
   areUnchecked = false;
   readonly #open = new Set<Wait>();
   /** By name, in the order of sending. */
@@ -57,13 +64,22 @@ export class Waits {
     return this.#open.size;
   }
 
+  /** One that has lost a race stays as it is, unless the job turns to it again. */
+  get #wanted(): Wait[] {
+    return [...this.#open].filter(({ interest }) => !interest.isLost);
+  }
+
+  get areWanted(): boolean {
+    return this.#wanted.length > 0;
+  }
+
   get until(): number | undefined {
-    return least([...this.#open].map(({ entry }) => entry.until));
+    return least(this.#wanted.map(({ entry }) => entry.until));
   }
 
   /** What must happen before any of them can end. It is right for what the last check saw, whatever has happened since. */
   get suspension(): Suspension {
-    const entries = [...this.#open].map(({ entry }) => entry);
+    const entries = this.#wanted.map(({ entry }) => entry);
     const fewest = least(entries.map(({ children }) => children && children.endedBefore + children.count));
     return {
       until: this.until,
@@ -83,12 +99,11 @@ export class Waits {
     this.areUnchecked = false;
     const waits = [...this.#open];
     try {
-      const ends = await this.#endsOf(waits);
+      const ends = this.#upToFirstWinner(await this.#endsOf(this.#wanted));
       const begun = waits.filter((wait) => !ends.has(wait) && !this.journal.get(keyOfEntry(wait.entry)));
-      const inOrder = [...ends].sort(([, a], [, b]) => (a.finishedAt ?? 0) - (b.finishedAt ?? 0));
-      const entries = [...begun.map(({ entry }) => entry), ...inOrder.map(([, entry]) => entry)];
+      const entries = [...begun.map(({ entry }) => entry), ...ends.values()];
       if (entries.length > 0) await this.journal.save(entries);
-      for (const [wait, entry] of inOrder) if (this.#open.delete(wait)) wait.end(entry);
+      for (const [wait, entry] of ends) if (this.#open.delete(wait)) wait.end(entry);
     } catch (error) {
       // Events may have been taken that no entry shows.
       this.journal.fault ??= { error };
@@ -96,28 +111,42 @@ export class Waits {
     }
   }
 
-  async #endsOf(waits: readonly Wait[]): Promise<Map<Wait, StepEntry>> {
+  /** Puts ends in order. Those after the first that is in a race are left to the next check, since they may have lost. */
+  #upToFirstWinner(ends: Map<Wait, Ending>): Map<Wait, StepEntry> {
+    const inOrder = [...ends].sort(([, a], [, b]) => (a.entry.finishedAt ?? 0) - (b.entry.finishedAt ?? 0));
+    const winner = inOrder.findIndex(([{ interest }]) => interest.isInRace);
+    const later = winner < 0 ? [] : inOrder.splice(winner + 1);
+    const events = later.flatMap(([, { event }]) => event ?? []).sort((a, b) => b.number - a.number);
+    for (const event of events) {
+      this.journal.taken.delete(event.number);
+      this.#unread.get(event.name)?.unshift(event);
+    }
+    this.areUnchecked ||= later.length > 0;
+    return new Map(inOrder.map(([wait, { entry }]) => [wait, entry]));
+  }
+
+  async #endsOf(waits: readonly Wait[]): Promise<Map<Wait, Ending>> {
     const ofChildren = waits.filter(({ entry }) => entry.children);
     const groups = ofChildren.flatMap(queryFor);
     const afterEvent = waits.some(({ entry }) => entry.kind === 'event') ? this.#lastEvent : undefined;
     const news = await this.#ask({ afterEvent, groups });
-    const ends = new Map<Wait, StepEntry>();
+    const ends = new Map<Wait, Ending>();
     for (const [index, wait] of ofChildren.entries()) {
       const end = news.groups[index];
-      if (end) ends.set(wait, afterChildren(wait, groups[index]?.only, end));
+      if (end) ends.set(wait, { entry: afterChildren(wait, groups[index]?.only, end) });
     }
     for (const wait of waits) {
-      const { entry } = wait;
+      const { entry, interest } = wait;
+      // A step may have won while the store was being asked.
+      if (interest.isLost) continue;
       const timedOutAt = entry.until !== undefined && entry.until <= news.now ? entry.until : undefined;
       const event = entry.kind === 'event' ? this.#take(entry.name, timedOutAt) : undefined;
       const finishedAt = event ? Math.max(event.sentAt, entry.startedAt) : timedOutAt;
       if (finishedAt === undefined) continue;
+      const value = event?.value ?? '';
       ends.set(wait, {
-        ...entry,
-        state: 'completed',
-        finishedAt,
-        event: event?.number,
-        value: event?.value ?? '',
+        entry: { ...entry, state: 'completed', finishedAt, event: event?.number, value },
+        event,
       });
     }
     return ends;
