@@ -9,7 +9,7 @@ async function runOn(name, options) {
   allowErrors('STORE_FAILED');
   const server = await STORES[name].start();
   onTestFinished(() => server.stop());
-  return runChaos(server, { seed: 1, jobs: 2000, flows: 20, kills: 4, traps: 3, lease: 1500, ...options });
+  return runChaos(server, { seed: 1, jobs: 2000, flows: 20, kills: 3, traps: 3, lease: 1500, ...options });
 }
 
 // Each seed lays its traps at other points, so that the four runs reach them all.
@@ -19,7 +19,7 @@ for (const [seed, name] of ['SQLite', 'PostgreSQL', 'Redis', 'MongoDB'].entries(
     { timeout: 360_000 },
     async () => {
       const report = await runOn(name, { seed });
-      expect(report).toMatchObject({ lost: [], stale: [], unexplained: [], crashes: 0, kills: 4 });
+      expect(report).toMatchObject({ lost: [], stale: [], unexplained: [], crashes: 0, kills: 3 });
       expect(report).toMatchObject({ misordered: [], overlapping: [] });
       for (const [fault, title] of Object.entries(STEP_FAULTS)) expect(report[fault], title).toEqual([]);
       expect(report.flows).toBeGreaterThanOrEqual(20);

@@ -102,9 +102,9 @@ async function storm(crew, server, { random, jobs, flows, kills, lease, onStep }
 
   /** Resolves to a process that is, as a rule, in the midst of adding or running jobs. */
   async function nextVictim(role) {
-    await until(crew, () => crew.ready('worker').length > 0 && crew.ready('producer').length > 0);
+    const areUp = () => crew.ready('worker').length > 0 && crew.ready('producer').length > 0;
     // On a slow store, the blows would otherwise be over before most jobs were added.
-    await until(crew, () => crew.ready('producer').every(({ owed }) => owed <= jobs / blows));
+    await until(crew, () => areUp() && crew.ready('producer').every(({ owed }) => owed <= jobs / blows));
     const victim = pick(crew.ready(role));
     await addUpTo((jobs * (harm.kills + harm.suspensions + harm.restarts + 1)) / blows);
     await once(victim.child, 'busy', { signal: AbortSignal.timeout(300) }).catch(() => {});
