@@ -16,7 +16,7 @@ export const PLANTED = {
     rules: ['late'],
     patch: {
       file: 'scheduler/announce.ts',
-      from: "if (state === 'retrying') work.due(outcome.delay);",
+      from: "if (state !== 'waiting') work.due(outcome.delay);",
       to: "if (state === 'retrying');",
     },
   },
