@@ -45,7 +45,7 @@ export class Runner {
     if (link.resumes && !link.steps)
       return stepsOf(link)
         .resume()
-        .then(() => this.run(data, link, true));
+        .then(() => (link.isRunning() ? this.run(data, link, true) : Promise.reject(link.stopReason())));
     link.context = this.#context;
     let result: unknown;
     try {
