@@ -40,6 +40,20 @@ export function idsInBatch(mill, id) {
   return batch.items.map(({ job }) => job.id);
 }
 
+/**
+ * No code of a job sees its suspension, or the reading of its steps. Each listener gets the signal of a run with steps:
+ * `resume` before they are read, and `finish` as the run ends.
+ */
+export function watchSteps({ Steps: { prototype } }, listeners) {
+  for (const [name, listener] of Object.entries(listeners)) {
+    const method = prototype[name];
+    prototype[name] = function () {
+      listener(this.link.signal);
+      return method.call(this);
+    };
+  }
+}
+
 function auditTable(table) {
   // This runs after every event, and `flatMap` takes several times as long as a loop.
   const jobs = [];

@@ -13,11 +13,13 @@ const REPLACED = {
   'loader.ts': 'export const loadInLane = undefined;',
 };
 
-const FOR_JOBS = `export { defineJob, definePlugin, PermanentError, RetryAfter } from './index.ts';`;
+const FOR_AUDIT = `export { Steps } from './shared/steps/steps.ts';`;
+
+const FOR_JOBS = `${FOR_AUDIT} export { defineJob, definePlugin, PermanentError, RetryAfter } from './index.ts';`;
 
 /** What each kind of thread evaluates. */
 const ENTRIES = {
-  main: `export * from './index.ts';`,
+  main: `${FOR_AUDIT} export * from './index.ts';`,
   worker: `${FOR_JOBS} export { default as task } from './workers/lane-thread.ts';`,
   child: `${FOR_JOBS} import './workers/lane-process.ts';`,
   relay: `import './workers/relay-thread.ts';`,

@@ -1,5 +1,6 @@
 import { LimitPauses } from './limit-pauses.mjs';
 import { Pauses } from './pauses.mjs';
+import { Steps } from './steps.mjs';
 import { isFinal } from './store/job.mjs';
 
 /** Slices of it share its memory. */
@@ -29,12 +30,13 @@ export class Ledger {
   /** Until when a job that a halted limit has sent away may stay away. */
   awayUntil = 0;
   hasTenants = false;
+  steps = new Steps(this);
 
   constructor(world) {
     this.world = world;
     this.pauses = new Pauses(world);
     this.limitPauses = new LimitPauses(world);
-    for (const event of ['use', 'useEnded', 'final', 'read']) {
+    for (const event of ['use', 'useEnded', 'final', 'read', 'given']) {
       world.on(event, () => {
         this.movedAt = world.time;
       });
@@ -64,13 +66,14 @@ export class Ledger {
   }
 
   /**
-   * `wanted` has a job's `name`, and may have its `steps`, `tenant`, `endpoint`, `cost` and call `options`. Its data
+   * `wanted` has a job's `name`, and may have its `steps`, `program`, `tenant`, `endpoint`, `cost` and call `options`. Its data
    * grows by `padding` bytes at the call, and by `bulk` bytes in the store, which costs almost nothing.
    */
   request(member, wanted) {
     const {
       name,
       steps = [{}],
+      program,
       tenant = 'a',
       endpoint = 'a',
       cost = 1,
@@ -88,7 +91,7 @@ export class Ledger {
     const scope = member.scopeOf(options.connection);
     const ordered = options.ordered ?? (definition.ordered && endpoint);
     const request = {
-      ...{ tag, member, definition, queue, steps, options, atomic, scheduled, byJob, scope },
+      ...{ tag, member, definition, queue, steps, program, options, atomic, scheduled, byJob, scope },
       tenant: options.tenant ?? (definition.hasTenants ? tenant : ''),
       orderKey: ordered && `${scope.name} ${queue} key ${ordered}`,
       holds: definition.ordered?.hold,
@@ -157,7 +160,7 @@ export class Ledger {
       endedAt: Infinity,
       /** When its code could see that it was told to stop. */
       toldAt: Infinity,
-      /** `returned`, `threw` or `died`. */
+      /** `returned`, `threw`, `suspended` or `died`. */
       outcome: undefined,
       yielded: 0,
     };

@@ -31,6 +31,7 @@ export const PLANTED = {
   },
   'many-probes': {
     rules: ['halted'],
+    stress: ['halting'],
     patch: {
       file: 'permits/ledger.ts',
       from: 'this.allowance.concurrency : 1',
@@ -83,6 +84,45 @@ export const PLANTED = {
       file: 'scheduler/batches/batcher.ts',
       from: 'if (batch.count === 0)',
       to: 'if (batch.count === 0 || batch.startedAt)',
+    },
+  },
+  'step-forgotten': {
+    rules: ['step-repeated'],
+    stress: ['stepping'],
+    patch: {
+      file: 'steps/steps.ts',
+      from: "if (stored && stored.state !== 'waiting')",
+      to: "if (stored && stored.state !== 'waiting' && kind !== 'step')",
+    },
+  },
+  'event-kept': {
+    rules: ['send'],
+    stress: ['stepping'],
+    patch: { file: 'steps/journal.ts', from: 'new Set(takenEvents(opened.entries))', to: 'new Set()' },
+  },
+  'child-unheard': {
+    rules: ['unwoken'],
+    stress: ['stepping'],
+    patch: {
+      file: 'scheduler/outcome.ts',
+      from: '{ events, children };',
+      to: '{ events, children: children + 1 };',
+    },
+  },
+  'added-each-try': {
+    rules: ['child-twice'],
+    stress: ['stepping'],
+    patch: { file: 'steps/calls.ts', from: 'link.steps && scopeOf(link);', to: 'undefined;' },
+  },
+  'write-unfenced': {
+    rules: ['stale-step'],
+    stress: ['stepping'],
+    flaw({ journals, jobs }) {
+      journals.write = (writes) => {
+        for (const write of writes)
+          if (jobs.has(write.job.id)) journals.append(jobs.get(write.job.id), write);
+        return [];
+      };
     },
   },
   'key-ignored': {

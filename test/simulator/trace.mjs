@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { EPOCH } from './machine/loop.mjs';
+import { nameOf as titleOf } from './steps.mjs';
 
 const stacks = new WeakMap();
 
@@ -53,6 +54,10 @@ export function narrate(world) {
     get: names,
     cancel: names,
     trim: ({ of }) => of,
+    write: (writes) =>
+      list(writes, ({ job, entries }) => `${nameOf(job.id)} ${brief(entries.map(({ text }) => text))}`),
+    post: (posts) => list(posts, ({ id, text }) => `${nameOf(id)} ${brief(text)}`),
+    readJournals: names,
   };
   const answered = {
     add: (duplicates, [jobs]) =>
@@ -64,6 +69,12 @@ export function narrate(world) {
     list: ({ jobs }) => names(jobs),
     cancel: names,
     count: () => '',
+    write: (lost) => `lost ${names(lost)}`,
+    readJournals: (pages) =>
+      list(
+        pages,
+        (page) => page && `${page.entries.length} entries ${page.events.length} events ${page.ended} ended`,
+      ),
     read: ({ values }) => `${values.size} cells`,
   };
   const question = ({ method, args }) => `${method} ${asked[method]?.(...args) ?? brief(args)}`;
@@ -97,6 +108,10 @@ export function narrate(world) {
       `BEGINS ${job.name} (#${tag} ${definition.name} ${queue} ${data.tenant}/${data.endpoint}) ${brief(step)}`,
     );
   });
+  for (const event of ['stepCalled', 'reached', 'given'])
+    world.on(event, ({ thread, job }, operation, ...value) =>
+      world.note(thread, `${job.name} ${event} ${titleOf(operation)} ${value.map(brief)}`),
+    );
   world.on('told', ({ thread, job }) => world.note(thread, `${job.name} is told to stop`));
   world.on('end', ({ thread, job, outcome }) => world.note(thread, `ENDS ${job.name}: ${outcome}`));
   world.on('use', ({ thread, run, charges }) => {

@@ -20,8 +20,9 @@ export function checkCalls(world) {
     if (call.ok) verdicts[method]?.(call);
   });
 
-  function mayReject({ member, method, error: { code, message, name }, calledAt, requests = [] }) {
+  function mayReject({ member, method, error: { code, message, name }, calledAt, requests = [], job }) {
     const isTroubled = member.process.trouble(calledAt - setup.lease, world.time, 'link') > 0;
+    if (code === 'JOB_FINISHED') return job.final !== undefined || job.revivals > 0;
     if (code === 'MILL_CLOSED') return member.state !== 'open';
     // A reading has a deadline, which a process that stands still for seconds may sleep through.
     if (
@@ -69,6 +70,7 @@ export function checkCalls(world) {
       const isDue = (request) =>
         request.acceptedAt < calledAt &&
         request.job.request === request &&
+        ![request, ...(request.follows ?? [])].some(({ program }) => program) &&
         !(request.options.delay || request.options.debounce || request.orderKey || request.job.updated) &&
         request.queue === (queue ?? request.queue) &&
         (request.scope.store || request.member === member);

@@ -21,7 +21,9 @@ export function checkCancels(world) {
   /** The record of a cancelled job shows each run of a process that was well, however late its store heard of it. */
   function checkRecord(job, { member }) {
     const { store } = job.request.scope;
-    const runs = job.runs.filter((run) => isUntroubled(run.member, run.startedAt) && run.thread.alive);
+    const runs = job.runs.filter(
+      (run) => isUntroubled(run.member, run.startedAt) && run.thread.alive && run.outcome !== 'suspended',
+    );
     const hasEnded = runs.every(({ endedAt }) => endedAt + newsTime(world) < world.time);
     if (!store || runs.length === 0 || !hasEnded || !member.isOpen) return;
     void member

@@ -14,6 +14,7 @@ import { checkPlugins } from './plugins.mjs';
 import { checkProgress } from './progress.mjs';
 import { checkQueues } from './queues.mjs';
 import { checkRuns } from './runs.mjs';
+import { checkChildren, checkSends, checkSteps, checkWaking } from './steps.mjs';
 
 /** Each listens to a world, and calls `world.fail` with the name of the rule that was broken. */
 export const CHECKS = [
@@ -27,6 +28,10 @@ export const CHECKS = [
   checkExpiry,
   checkBatches,
   checkCancels,
+  checkSteps,
+  checkSends,
+  checkChildren,
+  checkWaking,
   checkProgress,
   checkCalls,
   checkItems,

@@ -82,7 +82,9 @@ const wasBystander = ({ request, outcome, crashed, thread, endedInEvent }) =>
 /** Whether a run gave a result that nothing allows the mill to drop. */
 function counts(run) {
   const { outcome, claim, member, job, startedAt, endedAt, toldAt } = run;
-  const timedOut = endedAt - startedAt >= (job.request.options.timeout ?? Infinity) - 1;
+  const { timeout = Infinity } = job.request.options;
+  // The time for a job with steps also covers reading them, and those that are in flight at its end.
+  const timedOut = endedAt - startedAt >= timeout - 1 || (run.request.program && timeout < Infinity);
   // A mill stops jobs and hands them back when it closes, and when it cannot renew their places.
   const handedBack =
     claim?.ending === 'waiting' && (member.state !== 'open' || couldLoseLease(member, startedAt));

@@ -59,6 +59,7 @@ export const ACTIONS = {
       delete kind.options.delay;
       kind.options.connection = random.pick(inMemory);
       const wanted = requests.one(kind);
+      delete wanted.program;
       for (const step of wanted.steps) {
         const [count, gap] = [random.pick([0, 0, 1, 16, 40, 150]), random.pick([0, 0, 1, 20])];
         step.streams = { count, gap, bytes: random.pick([0, 5000, count < 100 ? 800_000 : 0]) };
@@ -251,6 +252,8 @@ export const ACTIONS = {
       // Each tick rewrites the schedule, and a process on a slower link must be able to remove it in between.
       const every = Math.max(random.pick([200, 700]), 8 * world.setup.roundTrip);
       const timing = { every, overlap: random.pick(['skip', 'allow']) };
+      // A job with steps may take longer than a tick, and they would pile up.
+      if (timing.overlap === 'allow') delete wanted.program;
       wanted.steps = wanted.steps.filter(({ ends }) => ends !== 'killing');
       return calls.schedule(member, wanted, { id: `${scope}-${SCHEDULE}`, ...timing });
     },

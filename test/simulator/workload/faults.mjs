@@ -37,7 +37,9 @@ export const FAULTS = {
     ({ member, random, world }) => {
       const link = random.pick(member.links);
       const until = world.time + random.pick([50, 300, 1500]);
-      const only = random.pick([undefined, undefined, 'claim', 'settle', 'swap', 'add', 'extend', 'cancel']);
+      const methods = ['claim', 'settle', 'swap', 'add', 'extend', 'cancel'];
+      if (world.setup.stepping) methods.push('write', 'write', 'post', 'readJournals', 'get');
+      const only = random.pick([undefined, undefined, ...methods]);
       const share = random.pick(only ? [0.3, 0.7] : [0.05, 0.3]);
       const fates = random.pick([FATES, ['refused', 'reset'], ['slow']]);
       if (!link) return;

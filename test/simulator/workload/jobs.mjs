@@ -1,5 +1,6 @@
-import { idsInBatch } from '../audit.mjs';
+import { idsInBatch, watchSteps } from '../audit.mjs';
 import { callAs } from './plugin.mjs';
+import { Stepper } from './steps.mjs';
 
 /**
  * The code of simulated jobs. A request has a *step* for each of its runs, the last one repeating:
@@ -15,6 +16,8 @@ import { callAs } from './plugin.mjs';
  * - `retires`: it asks for its thread to be replaced. `yields`: the bytes of its result.
  * - `streams`: `{ count, bytes, gap }`. It first yields that many items of that size, resting `gap` ms at every seventh.
  *
+ * A request with a `program` follows that first, in each run.
+ *
  * In a batch, the first job's step is that of the call. If it fails and its tag is even, it throws for all.
  */
 
@@ -24,6 +27,16 @@ const never = () => new Promise(() => {});
 export function defineJobs(threadmill, thread, node) {
   const { world, member } = thread.process;
   const { ledger } = world;
+
+  /** By their signal, the runs that follow a program. */
+  const stepping = new WeakMap();
+  /** By signal, the async context in which a run began to read its steps. Here no promise carries it to the code. */
+  const contexts = new WeakMap();
+  const { snapshot } = node.require('async_hooks');
+  watchSteps(threadmill, {
+    resume: (signal) => contexts.set(signal, snapshot()),
+    finish: (signal) => stepping.has(signal) && ledger.end(stepping.get(signal), 'suspended'),
+  });
 
   function perform(data, job) {
     // The microtasks of an event go on after its process was killed.
@@ -37,14 +50,16 @@ export function defineJobs(threadmill, thread, node) {
 
   function follow(run, job) {
     const { takes, ticks, adds, throttles, reports, retires } = run.step;
-    run.resume = node.require('async_hooks').snapshot();
+    run.resume = (run.request.program && contexts.get(job.signal)) || snapshot();
     if (retires) job.retireThread();
     if (reports) {
       job.log('began');
       job.progress(50);
     }
     if (run.step.streams) return generate(run, job);
-    return takes || ticks || adds || throttles ? performSlowly(run, job) : finish(run, job);
+    return takes || ticks || adds || throttles || run.request.program
+      ? performSlowly(run, job)
+      : finish(run, job);
   }
 
   function listen(run, job) {
@@ -79,6 +94,11 @@ export function defineJobs(threadmill, thread, node) {
     if (!streams) listen(run, job);
     for (let tick = 0; tick < ticks; tick++) await undefined;
     try {
+      const cut = run.request.program && (await followProgram(run, job));
+      if (cut) {
+        run.step = cut;
+        return finish(run, job);
+      }
       if (adds) await addChild(run, job, adds);
       if (throttles) await throttle(run, job, throttles);
       if (takes) await spend(takes, by, job, run);
@@ -92,6 +112,11 @@ export function defineJobs(threadmill, thread, node) {
       throw error;
     }
     return finish(run, job);
+  }
+
+  function followProgram(run, job) {
+    stepping.set(job.signal, run);
+    return new Stepper(run, job, { wait, snapshot }).follow();
   }
 
   async function spend(duration, by, job, run) {
@@ -149,7 +174,8 @@ export function defineJobs(threadmill, thread, node) {
 
   function finish(run, job) {
     // The promise callbacks of an ended thread still run here, as they would not in Node.
-    if (!thread.alive) return never();
+    // Work outside steps goes on after a suspension, and nobody waits for its end.
+    if (!thread.alive || run.outcome === 'suspended') return never();
     const { charges } = run.step;
     const [limit] = run.request.definition.limits ?? [];
     if (limit && charges !== undefined) {

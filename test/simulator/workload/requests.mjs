@@ -1,3 +1,4 @@
+import { Programs } from './programs.mjs';
 import { ATOMIC, CALLS, TENANTS } from './setup.mjs';
 
 /** Draws jobs for one run. Each run has only some of the `traits`, so that the rarer ones are not drowned out. */
@@ -23,6 +24,10 @@ export class Requests {
       huge: random.chance(setup.stress.includes('huge') ? 1 : 0.02) ? 0.4 : 0,
       kill: setup.calm || setup.stores.length === 0 ? 0 : some(some(0.05)),
     };
+    if (setup.stepping) {
+      this.traits.program = random.pick([0.3, 0.7]);
+      this.programs = new Programs(this);
+    }
   }
 
   has(trait) {
@@ -58,9 +63,10 @@ export class Requests {
     if (this.has('huge')) wanted.bulk = random.pick([1, 5]) * 2 ** 20;
     if (this.has('large')) wanted.padding = random.pick([3000, 3000, 50_000]);
     while (wanted.steps.length < 3 && (this.has('failure') || this.has('kill'))) {
-      wanted.steps.push({ ...this.#step(wanted, depth), ...this.#failure() });
+      wanted.steps.push({ ...this.#step(wanted, depth), ...this.failure() });
     }
     wanted.steps.push(this.#step(wanted, depth));
+    if (this.programs?.fits(kind) && this.has('program')) wanted.program = this.programs.draw(kind, depth);
     return wanted;
   }
 
@@ -104,7 +110,7 @@ export class Requests {
     return step;
   }
 
-  #failure() {
+  failure() {
     const { random, traits } = this;
     const ends = random.weighted({
       throwing: 5,

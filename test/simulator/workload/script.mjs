@@ -2,7 +2,9 @@ import { ACTIONS } from './actions.mjs';
 import { windDown } from './ending.mjs';
 import { FAULTS } from './faults.mjs';
 import { Requests } from './requests.mjs';
+import { sendEvents } from './sends.mjs';
 import { drawRole } from './setup.mjs';
+import { strikeAtSteps } from './step-faults.mjs';
 
 /** The weights of about half of a table's rows. A run that does a few things often finds more than one that does all. */
 const someOf = (random, table, always) =>
@@ -36,6 +38,7 @@ export async function randomScript(world) {
   const faultShare = setup.calm ? 0 : random.pick([0.1, 0.2, 0.35]);
   const pace = random.pick([5, 50, 200]);
   const aim = random.pick([0, 0.3, 0.7]);
+  if (setup.stepping) sendEvents(world, random.fork());
   const hasMemory = setup.stores.length < Object.keys(setup.connections).length;
   const spawn = (kind) => world.spawn(drawRole(random, setup, kind));
 
@@ -59,7 +62,7 @@ export async function randomScript(world) {
     spawn(random.pick(kinds));
   await Promise.all(world.members.map(({ opened }) => opened));
 
-  const underWay = [];
+  const underWay = setup.stepping ? [strikeAtSteps(world, random.fork())] : [];
   for (let left = large ? 150 : random.int(3, 20); left > 0; left--) {
     const moment = random.chance(aim) ? await nextMoment(world, random) : undefined;
     const open = world.members.filter(({ isOpen }) => isOpen);

@@ -8,9 +8,9 @@ export const ATOMIC = 'atomic';
 
 /**
  * Long round trips, jobs of megabytes, more queues and keys than are looked at in one go, pools of every kind, limits
- * that halt, flow control, and batches.
+ * that halt, flow control, batches, and jobs with steps.
  */
-export const STRESSES = ['slow', 'huge', 'crowded', 'pooled', 'halting', 'flowing', 'batching'];
+export const STRESSES = ['slow', 'huge', 'crowded', 'pooled', 'halting', 'flowing', 'batching', 'stepping'];
 
 const CONNECTIONS = {
   store: { default: 'store' },
@@ -140,6 +140,8 @@ export function drawSetup(random, stress = []) {
     for (const definition of setup.definitions.filter(({ name }) => name !== ATOMIC && random.chance(0.7)))
       definition.batch = { size: random.pick([1, 2, 3, 8, 50]), wait: random.pick([0, 20, 400]) };
   }
+  /** Jobs may have steps, wait for events and run children. */
+  setup.stepping = random.chance(stress.includes('stepping') ? 1 : 0.15);
   return setup;
 }
 

@@ -1,0 +1,73 @@
+import { describe, expect, test } from 'vitest';
+import { open, scenario } from './scenario.mjs';
+import { add, addMany } from './workload/calls.mjs';
+import { finishAll } from './workload/ending.mjs';
+import { send } from './workload/sends.mjs';
+
+const only = (options = {}) => [{ name: 'job', runIn: 'main', backoff: 0, ...options }];
+const job = (...program) => ({ name: 'job', program });
+const next = (world, event) => new Promise((resolve) => world.once(event, resolve));
+
+describe.each(['main', 'thread', 'process'])('in %s', (runIn) => {
+  test('a race whose child and sleep have both ended when the job wakes has one winner in every run', () =>
+    scenario({ definitions: only({ runIn }) }, async (world) => {
+      const worker = await open(world);
+      const child = { name: 'job', steps: [{ takes: 100 }], options: {} };
+      const race = [
+        { run: 'child', kind: child, children: [child] },
+        { sleep: 'patience', lasts: 1000 },
+      ];
+      const { requests } = await add(worker, job({ race }, { sleep: 'end', lasts: 500 }));
+      await next(world, 'final');
+      worker.process.stall(2000);
+      await finishAll(world);
+      expect(requests[0].runs.map(({ outcome }) => outcome)).toEqual(['suspended', 'suspended', 'returned']);
+    }));
+
+  test.each(['kill', 'close'])(
+    'a loop does not take its first event again after a %s at its first checkpoint',
+    (how) =>
+      scenario({ definitions: only({ runIn }), lease: 1000 }, async (world) => {
+        const worker = await open(world);
+        const { requests } = await add(worker, job({ loop: 2, takes: 50, each: { waitFor: 'vote' } }));
+        for (const _ of [0, 1]) await send(worker, requests[0].job, 'vote');
+        if (how === 'close') await next(world, 'given').then(() => worker.close());
+        else await next(world, 'checkpoint').then(() => worker.kill());
+        await open(world);
+        await finishAll(world);
+        expect(world.ledger.steps.sends.map(({ takenBy }) => takenBy.operation.round)).toEqual([0, 1]);
+      }),
+  );
+
+  test('a job that is cancelled while its steps are read does not begin', () =>
+    scenario({ definitions: only({ runIn }), roundTrip: 20, lease: 2000 }, async (world) => {
+      const worker = await open(world);
+      const { requests } = await add(worker, job({ sleep: 'nap', lasts: 500 }));
+      const [{ job: sleeper, runs }] = requests;
+      await next(world, 'claimEnded');
+      // The read that comes with the claim is given up, and the job starts with one of its own.
+      worker.links[0].tripsOf = (method) => (method === 'readJournals' ? 20 : 1);
+      for (const _ of [0, 1]) while ((await next(world, 'send')).method !== 'readJournals');
+      await worker.call('cancel', (mill) => mill.cancel(sleeper.id), { job: sleeper });
+      await world.sleep(1000);
+      expect([sleeper.final, runs.length]).toEqual(['cancelled', 1]);
+    }));
+
+  test('a start counts against a rate from when the steps have been read', () =>
+    scenario(
+      {
+        definitions: only({ runIn, limits: [{ name: 'api' }] }),
+        limits: { api: { max: 2, per: 1000 } },
+        roundTrip: 20,
+      },
+      async (world) => {
+        const worker = await open(world);
+        worker.links[0].tripsOf = (method) => (method === 'readJournals' ? 20 : 1);
+        const { requests } = await addMany(worker, Array(2).fill(job({ sleep: 'nap', lasts: 2000 })));
+        while ((await next(world, 'send')).method !== 'readJournals');
+        await addMany(worker, Array(2).fill({ name: 'job' }));
+        await finishAll(world);
+        expect(requests.map(({ runs }) => runs.length)).toEqual([2, 2]);
+      },
+    ));
+});
