@@ -30,6 +30,9 @@ const LONGEST_SEED = 600_000;
 
 const REPORTS_A_RULE = 8;
 
+/** Bytecode that is never flushed adds up, so a process is replaced after this many seeds. */
+const SEEDS_A_PROCESS = 500;
+
 const V8_FLAGS = [
   // Each seed has its own copy of the code, which is gone before optimizing it has paid.
   '--no-opt',
@@ -100,7 +103,11 @@ async function search(first, count, time) {
 
   async function drive() {
     let child = await start();
-    while (goesOn()) {
+    for (let count = 1; goesOn(); count++) {
+      if (count % SEEDS_A_PROCESS === 0) {
+        child.disconnect();
+        child = await start();
+      }
       const seed = next++;
       child.send(seed);
       const [{ failure, ...figures }] = await once(child, 'message', {
