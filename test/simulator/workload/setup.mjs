@@ -140,8 +140,8 @@ export function drawSetup(random, stress = []) {
     for (const definition of setup.definitions.filter(({ name }) => name !== ATOMIC && random.chance(0.7)))
       definition.batch = { size: random.pick([1, 2, 3, 8, 50]), wait: random.pick([0, 20, 400]) };
   }
-  /** Jobs may have steps, wait for events and run children. */
-  setup.stepping = random.chance(stress.includes('stepping') ? 1 : 0.15);
+  /** Jobs may have steps, wait for events and run children. They would thin out another stress. */
+  setup.stepping = random.chance(stress.includes('stepping') ? 1 : stress.length > 0 ? 0 : 0.15);
   return setup;
 }
 
