@@ -86,13 +86,12 @@ export class OpenJournal {
     for (const key of drop) this.#forget(key);
     for (const entry of entries) {
       const key = keyOfEntry(entry);
-      const pieces = textsOf(entry).map((text) => ({ number: ++this.#last, text }));
+      const numbers = textsOf(entry).map((text) => {
+        this.#unsent.push({ number: ++this.#last, text });
+        return this.#last;
+      });
       this.#forget(key);
-      this.#numbers.set(
-        key,
-        pieces.map(({ number }) => number),
-      );
-      this.#unsent.push(...pieces);
+      this.#numbers.set(key, numbers);
       if (entry.type === 'checkpoint') this.#progress ??= 'checkpoint';
       else if (entry.type === 'step' && entry.state !== 'waiting') this.#progress = 'step';
     }
@@ -100,15 +99,26 @@ export class OpenJournal {
   }
 
   #forget(key: string): void {
-    this.#drop.push(...(this.#numbers.get(key) ?? []));
+    const numbers = this.#numbers.get(key);
+    if (!numbers) return;
+    this.#drop.push(...numbers);
     this.#numbers.delete(key);
+  }
+
+  /** An entry that was replaced before it was sent needs neither a write nor a drop. */
+  #takeChanges(): { unsent: JournalEntry[]; drop: number[] } {
+    const unsent = this.#unsent.splice(0);
+    if (this.#drop.length === 0) return { unsent, drop: [] };
+    const dropped = new Set(this.#drop.splice(0));
+    return { unsent: unsent.filter(({ number }) => !dropped.delete(number)), drop: [...dropped] };
   }
 
   /** What replaces an entry is stored before that is dropped, or with it. */
   async #write(): Promise<void> {
     const { job, connection } = this.claimed;
-    const [dropped, progress, taken] = [new Set(this.#drop.splice(0)), this.#progress, this.#taken];
-    const unsent = this.#unsent.splice(0).filter(({ number }) => !dropped.delete(number));
+    const progress = this.#progress;
+    const taken = this.#taken;
+    const { unsent, drop } = this.#takeChanges();
     this.#progress = undefined;
     try {
       while (unsent.length > 0 && !this.#failure) {
@@ -116,7 +126,7 @@ export class OpenJournal {
         const isLast = unsent.length === 0;
         const resetsAttempts = isLast && progress === 'step' && job.attempts > 0;
         const resetsLost = isLast && progress !== undefined && job.lost > 0;
-        const write = { job, entries, drop: isLast ? [...dropped] : [], taken, resetsAttempts, resetsLost };
+        const write = { job, entries, drop: isLast ? drop : [], taken, resetsAttempts, resetsLost };
         if (!isLeased(this.claimed.state) || !(await this.retry(() => connection.journals.write(write)))) {
           connection.holder.recheck([job.id]);
           throw new JobCancelledError(`Job "${job.name}" was cancelled, or has gone to another worker.`);

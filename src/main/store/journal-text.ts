@@ -20,8 +20,8 @@ function cut(text: string): string[] {
 }
 
 /** The texts to store under numbers that follow each other. */
-export function textsOf({ value, ...head }: Entry): string[] {
-  const text = `${JSON.stringify(head)}\n${value}`;
+export function textsOf(entry: Entry): string[] {
+  const text = `${JSON.stringify({ ...entry, value: undefined })}\n${entry.value}`;
   if (text.length <= PART) return [text];
   const pieces = cut(text);
   return [...pieces.map((piece) => `\n${piece}`), String(pieces.length)];

@@ -45,6 +45,8 @@ export class Journal {
     this.taken = new Set(takenEvents(opened.entries));
     for (const entry of opened.entries) {
       this.#set(keyOfEntry(entry), entry);
+      this.#bytes += bytesOf(entry);
+      this.#children += childrenOf(entry);
       if (entry.type === 'step') this.#steps++;
     }
   }
@@ -92,9 +94,19 @@ export class Journal {
 
   /** Resolves once the changes are stored. It throws at once, and changes nothing, for what is past a limit. */
   save(entries: readonly Entry[], drop: readonly string[] = []): Promise<void> {
-    this.#checkRoom(entries, drop);
-    for (const key of drop) this.#set(key, undefined);
-    for (const entry of entries) this.#set(keyOfEntry(entry), entry);
+    const keys = entries.map(keyOfEntry);
+    let [bytes, children] = [this.#bytes, this.#children];
+    for (const key of drop) bytes -= bytesOf(this.get(key));
+    entries.forEach((entry, index) => {
+      const replaced = this.get(keys[index] as string);
+      bytes += bytesOf(entry) - bytesOf(replaced);
+      children += childrenOf(entry) - childrenOf(replaced);
+    });
+    this.#checkRoom(bytes, children);
+    this.#bytes = bytes;
+    this.#children = children;
+    for (const key of drop) this.#entries.delete(key);
+    entries.forEach((entry, index) => void this.#set(keys[index] as string, entry));
     const changes: Changes = { entries, drop, taken: this.taken.size };
     return this.call<boolean>('saveSteps', changes).then((isClosing) => {
       this.isClosing ||= isClosing;
@@ -102,24 +114,15 @@ export class Journal {
   }
 
   /** A call whose failure is the attempt's, even if the job catches it. */
-  async call<Answer>(method: string, ...args: unknown[]): Promise<Answer> {
-    if (this.fault) throw this.fault.error;
-    try {
-      return await this.link.call(method, ...args);
-    } catch (error) {
+  call<Answer>(method: string, argument: unknown): Promise<Answer> {
+    if (this.fault) return Promise.reject(this.fault.error);
+    return this.link.call<Answer>(method, argument).catch((error) => {
       this.fault ??= { error };
       throw error;
-    }
+    });
   }
 
-  #checkRoom(entries: readonly Entry[], drop: readonly string[]): void {
-    let [bytes, children] = [this.#bytes, this.#children];
-    for (const key of drop) bytes -= bytesOf(this.get(key));
-    for (const entry of entries) {
-      const replaced = this.get(keyOfEntry(entry));
-      bytes += bytesOf(entry) - bytesOf(replaced);
-      children += childrenOf(entry) - childrenOf(replaced);
-    }
+  #checkRoom(bytes: number, children: number): void {
     const job = `Job "${this.link.name}"`;
     if (children > MAX_CHILDREN) {
       throw new PermanentError(
@@ -134,13 +137,9 @@ export class Journal {
     }
   }
 
-  #set(key: string, entry: Entry | undefined): void {
-    const replaced = this.get(key);
-    this.#bytes += bytesOf(entry) - bytesOf(replaced);
-    this.#children += childrenOf(entry) - childrenOf(replaced);
-    if (entry) this.#entries.set(key, entry);
-    else this.#entries.delete(key);
-    if (entry?.type === 'step') this.#order.set(key, this.#placeOf(entry));
+  #set(key: string, entry: Entry): void {
+    this.#entries.set(key, entry);
+    if (entry.type === 'step') this.#order.set(key, this.#placeOf(entry));
   }
 
   /** Failures that follow the same step lie between that and the next, in the order of their storing. */

@@ -171,10 +171,12 @@ export class Steps implements StepsInUse {
           type: 'step',
           kind,
           name,
-          nth,
+          nth: nth || undefined,
           place: journal.admitStep(kind, name),
           state: 'waiting',
           startedAt: journal.now,
+          // A spread that adds a field gives each entry a shape of its own, which slows every read.
+          finishedAt: undefined,
           value: '',
         };
         try {

@@ -1,4 +1,4 @@
-import { nextTick, queueMicrotask } from '../clock.js';
+import { nextTick } from '../clock.js';
 import { Heap } from '../heap.js';
 
 interface Turn {
@@ -20,13 +20,13 @@ export class Turns {
 
   /** A tick that a microtask asks for comes after all microtasks, and costs no turn of the event loop. */
   #schedule(): void {
-    queueMicrotask(() => nextTick(() => this.#next()));
+    void Promise.resolve(this.#next).then(nextTick);
   }
 
-  #next(): void {
+  readonly #next = (): void => {
     const { give } = this.#turns.top as Turn;
     this.#turns.removeAt(0);
     give();
     if (this.#turns.top) this.#schedule();
-  }
+  };
 }
