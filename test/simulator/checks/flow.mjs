@@ -62,6 +62,8 @@ export function checkTurns(world) {
 
   /** By line and tenant: when a turn last went to a job that could not use it. Earlier claims took nothing from it. */
   const spentAt = new Map();
+  /** By line and tenant: its last start. */
+  const begunAt = new Map();
 
   function spend(store, row) {
     const line = `${store.name} ${lineOf(row, row.tenant)}`;
@@ -109,13 +111,16 @@ export function checkTurns(world) {
       checkPause(run, ledger.pauses.ofTenant(scope, tenant));
     if (!claim?.row || run.leader) return;
     passes.delete(`${scope.name} ${lineOf(claim.row, tenant)}`);
+    begunAt.set(`${scope.name} ${lineOf(claim.row, tenant)}`, world.time);
+    // A batch that is not full has waited for company, and let its turn go by.
+    const hasWaited = definition.batch && run.company.length < definition.batch.size;
     // A limit may refuse the other tenant, and jobs on different threads may start out of order.
     const isPlain =
       !definition.limits?.length && (definition.runIn === 'main' || setup.queues[queue]?.concurrency === 1);
     if (!isPlain || !isUntroubled(member, world.time)) return;
     for (const other of claim.passed) {
       const line = `${scope.name} ${lineOf(claim.row, other)}`;
-      if (claim.passedAt <= spentAt.get(line)) continue;
+      if (claim.passedAt <= spentAt.get(line) || (hasWaited && claim.passedAt <= begunAt.get(line))) continue;
       const counts = passes.get(line) ?? passes.set(line, new Map()).get(line);
       const who = `${member.name} ${tenant}`;
       if (counts.set(who, (counts.get(who) ?? 0) + 1).get(who) > MOST_TURNS)

@@ -153,7 +153,7 @@ export function checkChildren(world) {
       world.afterEvents(() => checkEnded(job, children));
   });
 
-  // This covers children that were on their way. If a process dies meanwhile, a child is cancelled at its next claim.
+  // This covers children that were on their way.
   world.on('final', (parent) => {
     if (parent.final !== 'cancelled' || !parent.children) return;
     const since = world.time - world.setup.lease;
