@@ -1,5 +1,6 @@
 // Each feature, as the API, HTTP and the command line offer it. Every way gives the same value, `expected`.
 // `prepare` is not timed, and what it resolves to is passed on. With `thousands`, the time is divided by it.
+import { Readable } from 'node:stream';
 
 export const small = (count) =>
   Array.from({ length: count }, (_, at) => ({ to: `user${at}@example.com`, subject: 'Welcome' }));
@@ -10,6 +11,8 @@ const event = { temperature: 32 };
 
 const length = (list) => list.length;
 const jobCount = ({ jobs }) => jobs.length;
+
+const stepsAmong = (events) => events.filter(({ type }) => type === 'step').length;
 
 const addMany = (name, items) => ({
   name,
@@ -103,6 +106,27 @@ export const FEATURES = [
     api: (mill, id) => mill.cancel(id),
     http: async (send, id) => (await send(`POST /jobs/${id}/cancel`)).ok,
     cli: async (run, id) => (await run(['cancel', id]))[0].cancelled === 1,
+  },
+  {
+    name: 'send',
+    prepare: (scene) => scene.suspended(0),
+    api: (mill, id) => mill.send(id, 'go', event),
+    http: async (send, id) => void (await send(`POST /jobs/${id}/events`, { name: 'go', value: event })),
+    cli: async (run, id) => void (await run(['send', id, 'go', JSON.stringify(event)])),
+  },
+  {
+    name: 'watch a finished job of 1,000 steps',
+    repeats: 3,
+    async prepare(scene) {
+      const id = await scene.suspended(999);
+      await scene.mill.send(id, 'go');
+      await scene.mill.result(id);
+      return id;
+    },
+    expected: 1000,
+    api: (mill, id) => Readable.from(mill.watch(id)).toArray().then(stepsAmong),
+    http: async (send, id) => (await send(`GET /jobs/${id}/watch`)).match(/^event: step$/gm).length,
+    cli: (run, id) => run(['watch', id]).then(stepsAmong),
   },
   {
     name: 'dead list 100',

@@ -12,3 +12,14 @@ export const doomed = defineJob({
     throw new PermanentError(`No mailbox ${to}`);
   },
 });
+
+/** Stores this many steps, and then waits for an event. */
+export const flow = defineJob({
+  name: 'flow',
+  queue: 'flows',
+  runIn: 'main',
+  async run(steps, job) {
+    await Promise.all(Array.from({ length: steps }, (_, at) => job.step(`step ${at}`, () => ({ at }))));
+    await job.waitFor('go');
+  },
+});

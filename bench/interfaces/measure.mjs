@@ -24,7 +24,7 @@ async function send(route, body) {
   const [method, path] = route.split(' ');
   const response = await fetch(`${server.url}/api${path}`, { method, body: JSON.stringify(body) });
   assert.ok(response.ok, `${route} got ${response.status}`);
-  return response.json();
+  return path.endsWith('/watch') ? response.text() : response.json();
 }
 
 async function run(args, lines = []) {
@@ -47,6 +47,12 @@ const scene = {
   mill,
   backlog,
   dead: backlog / 25,
+  /** Resolves to the id of a job that has this many steps, and waits for an event. */
+  async suspended(steps) {
+    const { id } = await mill.add('flow', steps);
+    await mill.idle('flows');
+    return id;
+  },
   /** Brings the dead letters back to their number, and keeps those that are retried next from running. */
   async replenishDead() {
     const { waiting = 0, dead = 0 } = (await mill.stats()).queues.doomed ?? {};

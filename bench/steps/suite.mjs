@@ -33,7 +33,7 @@ const SHAPES = [
   { name: 'one job of 500 steps', jobs: 1, steps: 500, atOnce: 1, ratio: 1 },
 ];
 
-export const scenarios = chosen.flatMap((store) =>
+const beside = chosen.flatMap((store) =>
   SHAPES.map(({ name, ratio, ...shape }) => ({
     name: `${store}: ${name}`,
     unit: 'steps/s',
@@ -44,5 +44,34 @@ export const scenarios = chosen.flatMap((store) =>
     measure: async (contender, urls) => rate(await STORES[store].empty(urls[store]), contender, shape),
   })),
 );
+
+const SLEEPERS = Number(process.env.SLEEPERS ?? 100_000);
+
+const AT_SCALE = [
+  ['the time of step 5,000 over that of step 500', 'times', 'lateOverEarly'],
+  ['from an event to the result, after 5 steps', 'ms', 'resume', 5],
+  ['from an event to the result, after 5,000 steps', 'ms', 'resume', 5000],
+  ['a parent of 100,000 children', 'ms', 'family', 100_000],
+  ["an idle worker's CPU a second, with no sleeping job", 'ms', 'idleCpu', 0],
+  [
+    `an idle worker's CPU a second, with ${SLEEPERS.toLocaleString('en-US')} sleeping jobs`,
+    'ms',
+    'idleCpu',
+    SLEEPERS,
+  ],
+];
+
+const alone = chosen.flatMap((store) =>
+  AT_SCALE.map(([name, unit, measure, size]) => ({
+    name: `${store}: ${name}`,
+    unit,
+    better: 'lower',
+    contenders: ['threadmill'],
+    measure: async (_, urls) =>
+      (await import('./scale.mjs'))[measure](await STORES[store].empty(urls[store]), size),
+  })),
+);
+
+export const scenarios = [...beside, ...alone];
 
 export const setUp = () => startStores(chosen);
