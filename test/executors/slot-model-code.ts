@@ -125,7 +125,8 @@ export async function loadLaneCode(...patches) {
     if (file === 'registry.ts') return { contents: 'export const UNKNOWN_RUN_TIME = 30;' };
     if (file === 'snapshot.ts')
       return {
-        contents: 'export const snapshot = (value) => JSON.stringify(value), explain = 0, checkPortable = 0;',
+        contents:
+          'export const snapshot = (value) => JSON.stringify(value), explain = 0, checkPortable = 0, copyOf = 0;',
       };
     if (file === 'handlers.ts') return { contents: 'export class Handlers {}' };
     let contents = await readFile(path, 'utf8');
