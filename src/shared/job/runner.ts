@@ -121,8 +121,11 @@ export class Runner {
 /** Settles as the job does, once its steps and the calls that it owes have ended. */
 function untilEnd(result: unknown, link: Link): Promise<unknown> {
   return new Promise((resolve, reject) => {
-    const returned = (value: unknown) =>
+    const returned = (value: unknown) => {
+      // A dead link in the old heap would keep all this alive through collections of the young one.
+      link.leave = undefined;
       resolve(link.steps || link.owed ? leftovers(link).then(() => value) : value);
+    };
     const threw = (error: unknown) => leftovers(link).then(() => reject(error), reject);
     link.leave ??= returned;
     Promise.resolve(result).then(returned, threw);
