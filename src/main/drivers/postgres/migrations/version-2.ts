@@ -104,11 +104,6 @@ CREATE TABLE journal_events (
 );
 CREATE UNIQUE INDEX journal_events_key ON journal_events ((position + 0), key);
 
--- This gets its body with the other functions.
-CREATE FUNCTION delete_journal() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END';
-CREATE TRIGGER delete_journal AFTER DELETE ON jobs FOR EACH ROW WHEN (OLD.children_ended IS NOT NULL)
-  EXECUTE FUNCTION delete_journal();
-
 CREATE TYPE order_key AS (queue text COLLATE "C", ordered text COLLATE "C");
 
 CREATE TYPE offer AS (ticket tid, rank float8, position bigint, bytes integer);

@@ -1,4 +1,5 @@
 import { ENTRY, FINAL, TICKET } from './basics.js';
+import { HAS_JOURNAL } from './journals.js';
 
 /** What the job `j` weighs against a bound in bytes. */
 export const SIZE = `(coalesce(octet_length(j.data), 0) + coalesce(octet_length(j.result), 0)
@@ -39,9 +40,19 @@ BEGIN
   RETURN NULL;
 END $$;
 
+-- It deletes journals too. A trigger of their own, for each row, would slow the deleting of all other jobs.
 CREATE OR REPLACE FUNCTION count_deleted() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+  journals bigint;
 BEGIN
-  INSERT INTO counts SELECT queue, name, state, -count(*), -sum(${WEIGHT}) FROM deleted j GROUP BY 1, 2, 3;
+  WITH gone AS (
+    SELECT queue, name, state, count(*) AS jobs, sum(${WEIGHT}) AS bytes, count(children_ended) AS kept
+    FROM deleted j GROUP BY 1, 2, 3
+  ), counted AS (
+    INSERT INTO counts SELECT queue, name, state, -jobs, -bytes FROM gone
+  )
+  SELECT sum(kept) INTO journals FROM gone;
+  IF journals > 0 THEN PERFORM delete_journals(ARRAY(SELECT position FROM deleted WHERE ${HAS_JOURNAL})); END IF;
   RETURN NULL;
 END $$;
 

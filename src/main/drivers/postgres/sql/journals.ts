@@ -177,12 +177,10 @@ BEGIN
   END LOOP;
 END $$;
 
--- The trigger that calls this passes over jobs that have no journal.
-CREATE OR REPLACE FUNCTION delete_journal() RETURNS trigger ${ENTRY} AS $$
+CREATE OR REPLACE FUNCTION delete_journals(positions bigint[]) RETURNS void ${ENTRY} AS $$
 BEGIN
-  DELETE FROM journal_entries WHERE position = OLD.position;
-  IF OLD.events_posted IS NOT NULL THEN DELETE FROM journal_events WHERE position = OLD.position; END IF;
-  RETURN NULL;
+  DELETE FROM journal_entries WHERE position = ANY (positions);
+  DELETE FROM journal_events WHERE position = ANY (positions);
 END $$;
 
 -- The job with whose journal a trim of these has done enough for one call, if there is one.
