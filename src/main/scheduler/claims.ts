@@ -94,6 +94,7 @@ export class Claims {
     try {
       const except = connection.pauses.tenants;
       jobs = await driver.claim({ queue: queue.name, names, count, bytes, caps, after, except, lease });
+      if (durable) this.#dropEarlier(jobs);
       const resuming = durable && driver.journals ? jobs.filter(mayResume) : [];
       if (resuming.length > 0) await connection.journals.readAhead(resuming, lease / 8);
     } catch (error) {
@@ -118,6 +119,14 @@ export class Claims {
     this.batcher.answered({ claim, count, after, jobs }, members);
     if (held > 0) queue.dealTurns(members.filter(({ state }) => state === State.Gathering));
     this.answered(queue, full);
+  }
+
+  /** A job's lease may have run out while this very process was still at work on it. */
+  #dropEarlier(jobs: readonly StoredJob[]): void {
+    for (const job of jobs) {
+      const earlier = this.table.get(job);
+      if (earlier) this.supervisor.drop([earlier]);
+    }
   }
 
   /** Returns those that run in batches, and how many jobs the queue held before. */
@@ -148,9 +157,6 @@ export class Claims {
       queue.tenantTurns.seat(job);
       if (stored.expiresAt) this.expiry.watch(job);
       if (job.policy.child && connection.durable) connection.families.check(stored.parent);
-      // Its lease ran out while this very process was still at work on it.
-      const earlier = connection.durable && table.get(stored);
-      if (earlier) supervisor.drop([earlier]);
       if (connection.cancellations.covers(stored)) {
         table.add(job, State.Blocked);
         continue;
