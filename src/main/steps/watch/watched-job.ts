@@ -93,7 +93,9 @@ export class WatchedJob {
     return () => {
       for (const sighting of sightings) {
         if (this.sightings[0] === sighting) this.sightings.shift();
-        for (const watcher of watchers) watcher.see(sighting);
+        // A newcomer begins with the present, and not with what the others have yet to hear.
+        const isLatest = sighting === sightings.at(-1);
+        for (const watcher of watchers) if (watcher.hasBegun || isLatest) watcher.see(sighting);
       }
       if (!isGone) return;
       const message = `There is no record of job "${this.id}". It was removed, is older than "keep" allows, or never was.`;
