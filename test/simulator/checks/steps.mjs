@@ -131,7 +131,12 @@ export function checkChildren(world) {
       world.fail('child-twice', `${request.addedBy.name} has added #${request.tag} a second time.`);
   }
   world.on('addedInStep', (_, request, id) => checkOnce(request, id));
-  world.on('begin', ({ job, request }) => checkOnce(request, job.id));
+  world.on('begin', ({ job, request }) => {
+    checkOnce(request, job.id);
+    // In memory, only its start shows that a dead child was retried with its parent.
+    if (!request.scope.store && job.final === 'dead' && job.revivals < request.addedBy?.revivals)
+      ledger.setFinal(job, undefined);
+  });
   world.on('commit', ({ method, args, store }) => {
     for (const { id } of method === 'add' ? args[0] : [])
       if (store.jobs.has(id)) checkOnce(ledger.jobs.get(id)?.request, id);
