@@ -28,6 +28,15 @@ export function snapshot(
   }
 }
 
+/** Takes a snapshot as text, or throws `INVALID_DATA`. `root` and `subject` are as for `explain`. */
+export function snapshotText(value: unknown, types: Types, root: string, subject: string): string {
+  try {
+    return encodeText(value, types);
+  } catch (error) {
+    throw explain(error, root, subject);
+  }
+}
+
 /** A job's data as it is now, for a call that can store it only later. */
 export const copyOf = (data: unknown, name: string, types: Types): unknown =>
   decode(snapshot(data, 'data', name, false, types), true, types.lenient);

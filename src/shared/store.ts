@@ -2,11 +2,10 @@ import { strictCalls } from './arguments.js';
 import { aFunction, aName, shape } from './checks.js';
 import { sleep } from './clock.js';
 import { decode } from './codec/decode.js';
-import { encodeText } from './codec/encode-text.js';
 import type { Types } from './codec/types.js';
 import { type Duration, toMilliseconds } from './duration.js';
 import { InvalidDataError } from './errors.js';
-import { explain } from './snapshot.js';
+import { snapshotText } from './snapshot.js';
 
 /** Small values that every job and process on a connection shares. */
 export interface Store {
@@ -39,12 +38,8 @@ const storeOptions = shape({ ttl: toMilliseconds });
 const cellOf = (key: string): string => `store:${aName(key, 'A store key')}`;
 
 function textOf(key: string, value: unknown, types: Types): string | null {
-  try {
-    const text = encodeText(value, types);
-    if (text.length <= MAX_VALUE) return text || null;
-  } catch (error) {
-    throw explain(error, 'value', `Store key "${key}" got a value`);
-  }
+  const text = snapshotText(value, types, 'value', `Store key "${key}" got a value`);
+  if (text.length <= MAX_VALUE) return text || null;
   throw new InvalidDataError(`Store key "${key}" got a value larger than 1 MB. Keep large values elsewhere.`);
 }
 

@@ -1,11 +1,10 @@
 import type { CallOptions } from '../../shared/call-options.js';
 import { refuse } from '../../shared/checks.js';
-import { encodeText } from '../../shared/codec/encode-text.js';
 import type { Payload } from '../../shared/codec/payload.js';
 import { type Definition, definitionOf } from '../../shared/definition.js';
 import { InvalidOptionError } from '../../shared/errors.js';
 import { encodeError, isError, toError } from '../../shared/failure.js';
-import { explain } from '../../shared/snapshot.js';
+import { snapshotText } from '../../shared/snapshot.js';
 import { type ChildOutcome, itemId } from '../../shared/steps/entries.js';
 import type { GroupEnd, GroupQuery, News } from '../../shared/steps/protocol.js';
 import { aBatchCall } from '../admission/call-checks.js';
@@ -132,9 +131,9 @@ export class TestChildren {
 
   #resultOf(result: unknown, job: string): ChildOutcome {
     try {
-      return encodeText(result, this.parent.plugins.types);
+      return snapshotText(result, this.parent.plugins.types, 'result', `Job "${job}" returned a result`);
     } catch (error) {
-      return failure(explain(error, 'result', `Job "${job}" returned a result`));
+      return failure(error);
     }
   }
 }

@@ -1,6 +1,5 @@
 import { decode } from '../../shared/codec/decode.js';
-import { encodeText } from '../../shared/codec/encode-text.js';
-import { explain } from '../../shared/snapshot.js';
+import { snapshotText } from '../../shared/snapshot.js';
 import { type Entry, keyOfEntry, type SentEvent } from '../../shared/steps/entries.js';
 import type { Changes, News, Opened, Question, Suspension } from '../../shared/steps/protocol.js';
 import { sendingOf } from '../steps/send.js';
@@ -36,12 +35,8 @@ export class TestJournal {
       this.#events.push({ ...sendingOf(name, value, types), number: this.#events.length + 1, sentAt });
     }
     if (resumeFrom === undefined) return;
-    try {
-      const value = encodeText(resumeFrom, types);
-      this.#entries.set('checkpoint', { type: 'checkpoint', at: clock.start, waits: [], value });
-    } catch (error) {
-      throw explain(error, 'resumeFrom', 'testJob got a checkpoint');
-    }
+    const value = snapshotText(resumeFrom, types, 'resumeFrom', 'testJob got a checkpoint');
+    this.#entries.set('checkpoint', { type: 'checkpoint', at: clock.start, waits: [], value });
   }
 
   open(): Opened {

@@ -1,8 +1,7 @@
 import { decode } from '../../shared/codec/decode.js';
-import { encodeText } from '../../shared/codec/encode-text.js';
 import { PermanentError, ResultGoneError } from '../../shared/errors.js';
 import { encodeError, toError } from '../../shared/failure.js';
-import { explain } from '../../shared/snapshot.js';
+import { snapshotText } from '../../shared/snapshot.js';
 import { type ChildOutcome, itemId } from '../../shared/steps/entries.js';
 import { MAX_STORED_BYTES } from '../../shared/steps/limits.js';
 import type { GroupEnd, GroupQuery } from '../../shared/steps/protocol.js';
@@ -27,9 +26,10 @@ function outcomeOf(child: StoredJob, { durable, types }: GroupStore): ChildOutco
   if (child.state !== 'completed') return { error: child.error };
   if (durable) return child.result as string;
   try {
-    return encodeText(decode(child.result, false, types), types);
+    const result = decode(child.result, false, types);
+    return snapshotText(result, types, 'result', `Job "${child.name}" returned a result`);
   } catch (error) {
-    return { error: encodeError(toError(explain(error, 'result', `Job "${child.name}" returned a result`))) };
+    return { error: encodeError(toError(error)) };
   }
 }
 

@@ -1,9 +1,8 @@
 import { aName } from '../../shared/checks.js';
 import { now } from '../../shared/clock.js';
-import { encodeText } from '../../shared/codec/encode-text.js';
 import type { Types } from '../../shared/codec/types.js';
 import { InvalidDataError, JobFinishedError, QueueFullError, ResultGoneError } from '../../shared/errors.js';
-import { explain } from '../../shared/snapshot.js';
+import { snapshotText } from '../../shared/snapshot.js';
 import { MAX_EVENT_BYTES, MAX_UNREAD_EVENTS } from '../../shared/steps/limits.js';
 import { demandJournals } from '../drivers/features.js';
 import type { Intake } from '../store/intake.js';
@@ -25,12 +24,7 @@ export interface Sending {
 export function sendingOf(given: unknown, value: unknown, types: Types): Sending {
   const name = aName(given, 'The name of an event');
   const subject = `Event "${name}" got a value`;
-  let text: string;
-  try {
-    text = encodeText(value, types);
-  } catch (error) {
-    throw explain(error, 'value', subject);
-  }
+  const text = snapshotText(value, types, 'value', subject);
   const bytes = Buffer.byteLength(text);
   if (bytes <= MAX_EVENT_BYTES) return { name, value: text };
   throw new InvalidDataError(

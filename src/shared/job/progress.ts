@@ -1,8 +1,7 @@
 import { Alarm, now } from '../clock.js';
-import { encodeText } from '../codec/encode-text.js';
 import type { Types } from '../codec/types.js';
 import { InvalidDataError } from '../errors.js';
-import { explain } from '../snapshot.js';
+import { snapshotText } from '../snapshot.js';
 
 const MAX_DETAIL_BYTES = 4096;
 
@@ -13,12 +12,7 @@ const VISIBLE = 0.1;
 const [BURST, EVERY] = [20, 50];
 
 export function encodeDetail(detail: unknown, job: string, types: Types): string {
-  let text: string;
-  try {
-    text = encodeText(detail, types);
-  } catch (error) {
-    throw explain(error, 'detail', `Job "${job}" got a detail of its progress`);
-  }
+  const text = snapshotText(detail, types, 'detail', `Job "${job}" got a detail of its progress`);
   if (text.length * 3 <= MAX_DETAIL_BYTES || Buffer.byteLength(text) <= MAX_DETAIL_BYTES) return text;
   throw new InvalidDataError(
     `Job "${job}" got a detail of its progress of ${Buffer.byteLength(text)} bytes, and the most is ${MAX_DETAIL_BYTES}. ` +

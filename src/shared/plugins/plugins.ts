@@ -1,9 +1,8 @@
 import { decode } from '../codec/decode.js';
-import { encodeText } from '../codec/encode-text.js';
 import { NO_TYPES, Types, type ValueType } from '../codec/types.js';
 import { InvalidDataError, InvalidOptionError } from '../errors.js';
 import { toError } from '../failure.js';
-import { explain } from '../snapshot.js';
+import { snapshotText } from '../snapshot.js';
 import { callAround } from './around.js';
 
 /** What plugins captured at a call: by plugin, a snapshot as text. */
@@ -47,7 +46,7 @@ export class Plugins {
     const entries: [string, string][] = [];
     let size = 0;
     for (const { name, capture } of this.#capturing) {
-      const text = this.#snapshot(name, capture?.());
+      const text = snapshotText(capture?.(), this.types, 'value', `Plugin "${name}" captured a value`);
       size += text.length;
       if (size > MAX_CAPTURED) {
         throw new InvalidDataError(
@@ -57,14 +56,6 @@ export class Plugins {
       if (text) entries.push([name, text]);
     }
     return entries.length > 0 ? Object.fromEntries(entries) : undefined;
-  }
-
-  #snapshot(plugin: string, value: unknown): string {
-    try {
-      return encodeText(value, this.types);
-    } catch (error) {
-      throw explain(error, 'value', `Plugin "${plugin}" captured a value`);
-    }
   }
 
   /** Calls `run` inside every plugin's `around`. */

@@ -1,8 +1,7 @@
-import { encodeText } from '../codec/encode-text.js';
 import { digest } from '../digest.js';
 import type { Link } from '../job/link.js';
 import type { Captured } from '../plugins/plugins.js';
-import { explain } from '../snapshot.js';
+import { snapshotText } from '../snapshot.js';
 import { addKey } from './entries.js';
 import type { Journal } from './journal.js';
 import type { Scope } from './scope.js';
@@ -15,15 +14,12 @@ export type AddArguments = [name: string, data: unknown, options: unknown, captu
  * or the same in another order, must lose none.
  */
 function identify(link: Link, scope: Scope, method: string, [name, data]: AddArguments): string {
-  try {
-    const call = digest(JSON.stringify([scope.name, method, name]) + encodeText(data, link.plugins.types));
-    scope.adds ??= new Map();
-    const nth = scope.adds.get(call) ?? 0;
-    scope.adds.set(call, nth + 1);
-    return `${call}${nth}`;
-  } catch (error) {
-    throw explain(error, 'data', `Job "${name}" got data`);
-  }
+  const text = snapshotText(data, link.plugins.types, 'data', `Job "${name}" got data`);
+  const call = digest(JSON.stringify([scope.name, method, name]) + text);
+  scope.adds ??= new Map();
+  const nth = scope.adds.get(call) ?? 0;
+  scope.adds.set(call, nth + 1);
+  return `${call}${nth}`;
 }
 
 /** Makes the adds of steps happen once, however often a step is begun. */

@@ -1,9 +1,8 @@
 import { decode } from '../codec/decode.js';
-import { encodeText } from '../codec/encode-text.js';
 import { InvalidOptionError } from '../errors.js';
 import { decodeError, encodeError, toError } from '../failure.js';
 import type { Link, StepsInUse } from '../job/link.js';
-import { explain } from '../snapshot.js';
+import { snapshotText } from '../snapshot.js';
 import { type AddArguments, Adds } from './adds.js';
 import { addChildren, type ChildCall } from './children.js';
 import { type StepEntry, type StepKind, stepKey } from './entries.js';
@@ -69,11 +68,8 @@ export class Steps implements StepsInUse {
       const { journal } = open;
       const returned = await inScope(this.link, name, run);
       if (!returned) return undefined;
-      const value = this.#encode(
-        returned.value,
-        'result',
-        `Step "${name}" of job "${this.link.name}" returned a result`,
-      );
+      const subject = `Step "${name}" of job "${this.link.name}" returned a result`;
+      const value = snapshotText(returned.value, this.link.plugins.types, 'result', subject);
       const done: StepEntry = { ...entry, state: 'completed', finishedAt: journal.now, value };
       await journal.save([done], this.#addsOf(open).takeKeys(name));
       return done;
@@ -101,7 +97,7 @@ export class Steps implements StepsInUse {
 
   async checkpoint(given: unknown): Promise<void> {
     const { stretch, link } = this;
-    const value = this.#encode(given, 'value', `Job "${link.name}" got a checkpoint`);
+    const value = snapshotText(given, link.plugins.types, 'value', `Job "${link.name}" got a checkpoint`);
     const scope = scopeOf(link);
     if (stretch.isOver && !scope) return stretch.never();
     const goesOn = await stretch.work(async (open) => {
@@ -195,14 +191,6 @@ export class Steps implements StepsInUse {
   #addsOf({ journal }: Open): Adds {
     this.#adds ??= new Adds(this.link, journal);
     return this.#adds;
-  }
-
-  #encode(value: unknown, root: string, subject: string): string {
-    try {
-      return encodeText(value, this.link.plugins.types);
-    } catch (error) {
-      throw explain(error, root, subject);
-    }
   }
 }
 
