@@ -1,7 +1,7 @@
 import { checkResults } from '../../shared/batch.js';
 import { decode } from '../../shared/codec/decode.js';
 import { ALL_PORTS } from '../../shared/codec/encode.js';
-import { holdsMovedBuffers, type Payload } from '../../shared/codec/payload.js';
+import type { Payload } from '../../shared/codec/payload.js';
 import { detachData } from '../../shared/codec/ports.js';
 import type { Definition } from '../../shared/definition.js';
 import { UnsupportedError } from '../../shared/errors.js';
@@ -11,6 +11,7 @@ import { withOwnNames } from '../../shared/plugins/plugin.js';
 import { Plugins } from '../../shared/plugins/plugins.js';
 import { validate } from '../../shared/schema.js';
 import { snapshot } from '../../shared/snapshot.js';
+import { IN_BATCHES, obstacleOf } from '../../shared/steps/obstacle.js';
 import type { Changes, Question, Suspension } from '../../shared/steps/protocol.js';
 import type { TestSettings } from './options.js';
 import { type Calls, standIn } from './stand-in.js';
@@ -65,7 +66,7 @@ export class TestMill implements ChildRunner {
 
   /** Runs a job from the top until it ends without being suspended. */
   async run(job: TestedJob, journal: TestJournal, payload: Payload): Promise<unknown> {
-    const obstacle = obstacleOf(job.definition, payload);
+    const obstacle = obstacleOf(job.definition, job.definition.isGenerator, payload);
     if (obstacle) {
       const link = this.#linkWithoutSteps(job, obstacle);
       return copy(await this.#stretch(job, link, () => Runner.unpack(payload, link, true)), link);
@@ -153,15 +154,6 @@ export class TestMill implements ChildRunner {
       checkpoints: [],
     };
   }
-}
-
-const IN_BATCHES = 'it runs in batches. Give it "run" instead';
-
-/** Why a mill would refuse a job's steps, if it would. */
-function obstacleOf({ batch, isGenerator }: Definition, data: Payload): string | undefined {
-  if (batch) return IN_BATCHES;
-  if (isGenerator) return 'it is streamed to its caller';
-  return holdsMovedBuffers(data) ? 'its data was moved to it' : undefined;
 }
 
 const copy = (result: unknown, link: TestLink): unknown =>

@@ -1,9 +1,9 @@
 import { anObject } from '../../shared/checks.js';
 import { now } from '../../shared/clock.js';
-import { holdsMovedBuffers } from '../../shared/codec/payload.js';
 import { digest } from '../../shared/digest.js';
 import { InvalidOptionError, JobCancelledError, UnsupportedError } from '../../shared/errors.js';
 import type { Captured } from '../../shared/plugins/plugins.js';
+import { obstacleOf } from '../../shared/steps/obstacle.js';
 import type { Changes, News, Question, Suspension } from '../../shared/steps/protocol.js';
 import type { Admission } from '../admission/admission.js';
 import { demandJournals } from '../drivers/features.js';
@@ -20,13 +20,6 @@ import { OpenJournal } from './open-journal.js';
 export interface StepCallsHost {
   readonly admission: Pick<Admission, 'addMany'>;
   readonly calls: Pick<JobCalls, 'call'>;
-}
-
-/** Why a job cannot have steps, if it cannot. Each of these would not be the same job when it runs again. */
-function obstacleOf({ handler, policy, job }: ClaimedJob): string | undefined {
-  if (handler.definition.batch) return 'it runs in batches. Give it "run" instead';
-  if (policy.streamed) return 'it is streamed to its caller';
-  return holdsMovedBuffers(job.data) ? 'its data was moved to it. Leave out "transfer"' : undefined;
 }
 
 /** A child may have been added after its parent was cancelled. Once it is suspended, no worker would notice that. */
@@ -75,8 +68,14 @@ export function stepCalls({ admission, calls }: StepCallsHost): Record<string, J
     openSteps(from) {
       if (!from || from.state === State.Done)
         throw new InvalidOptionError('Steps are for a job\'s "run" while it runs, and not for "failed".');
-      const what = `Using steps in job "${from.job.name}"`;
-      const obstacle = obstacleOf(from);
+      const { handler, policy, job } = from;
+      const what = `Using steps in job "${job.name}"`;
+      const obstacle = obstacleOf(
+        handler.definition,
+        policy.streamed === true,
+        job.data,
+        '. Leave out "transfer"',
+      );
       if (obstacle) throw new UnsupportedError(`${what} is not possible: ${obstacle}.`);
       demandJournals(from.connection.driver, what);
       if (!journals.has(from)) journals.set(from, new OpenJournal(from));
