@@ -1,8 +1,8 @@
 import { aName, type Check, refuse } from '../../shared/checks.js';
 import { InvalidOptionError } from '../../shared/errors.js';
-import { retryTransient } from '../runtime/retry-transient.js';
 import type { JobRow } from '../store/job-row.js';
 import type { JobStore } from '../store/job-store.js';
+import { holdersOf } from '../store/taken-ids.js';
 
 /** It leaves room for an item's index. */
 const LONGEST = 240;
@@ -21,8 +21,7 @@ export const aBatchId: Check<string> = (value, what) => {
 export async function wasAdded(rows: readonly JobRow[], { driver }: JobStore, tx: unknown): Promise<boolean> {
   for (let from = 0; from < rows.length; from += PAGE) {
     const names = new Map(rows.slice(from, from + PAGE).map(({ id, name }) => [id, name]));
-    const read = () => driver.records.get([...names.keys()], { brief: true, tx });
-    const [holder] = await (tx === undefined ? retryTransient(read) : read());
+    const [holder] = await holdersOf([...names.keys()], driver.records, tx);
     if (!holder) continue;
     const name = names.get(holder.id);
     if (name === holder.name) return true;

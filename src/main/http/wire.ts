@@ -2,7 +2,7 @@ import type { DeadGroup as GroupWith } from '../../portable/job-filter.js';
 import type { Backoff } from '../../shared/job-options.js';
 import type { JobRecord, JobState, LogLevel } from '../../shared/record.js';
 import type { Alert, Figures, Stats } from '../../shared/stats.js';
-import type { StepKind } from '../../shared/steps/entries.js';
+import type { StepRecord } from '../steps/step-record.js';
 
 // Jobs, schedules and the rest, as JSON. Times are epoch milliseconds, and so are durations unless they are text.
 
@@ -79,19 +79,10 @@ export interface WirePage {
 }
 
 /** A step that has ended, or a wait that has begun. */
-export interface WireStep {
-  kind: StepKind;
-  name: string;
-  state: 'waiting' | 'completed' | 'failed';
-  startedAt: number;
-  finishedAt?: number;
-  /** When a sleep ends, or the wait for an event times out. */
-  until?: number;
-  timedOut?: boolean;
+export interface WireStep extends Omit<StepRecord, 'value' | 'error'> {
   /** A step's result, or the value of the event that it took. */
   value?: Json;
   error?: WireError;
-  children?: { job: string; count: number };
   /** Its value or error was too large, and ends in "…". */
   clipped: boolean;
 }

@@ -8,6 +8,7 @@ import { retryTransient } from '../runtime/retry-transient.js';
 import { type Call, jobsOf } from './call.js';
 import type { ClaimHolder } from './claim-holder.js';
 import type { JobStore } from './job-store.js';
+import { groupKey } from './settler.js';
 
 /** How often a full queue is counted again. No hint tells of room made by a start, or by another process. */
 const LOOK_AGAIN = 25;
@@ -17,7 +18,7 @@ export type QueueSizes = ReadonlyMap<string, { readonly maxSize?: number }>;
 export const backlogOf = (counts: Counts | undefined): number =>
   counts ? counts.waiting + counts.claimed + counts.delayed + counts.retrying + counts.blocked : 0;
 
-const orderKeyOf = ({ queue, ordered }: NewJob): string => `${queue}\0${ordered}`;
+const orderKeyOf = ({ queue, ordered }: NewJob): string => groupKey(queue, ordered);
 
 interface BackpressureHost extends JobStore {
   readonly holder: Pick<ClaimHolder, 'reported'>;

@@ -1,3 +1,5 @@
+import type { JobIdentity } from '../drivers/stored-job.js';
+
 /** One call to a durable store carries about this many bytes of jobs, or one job that is larger. */
 export const BATCH_BYTES = 8 * 2 ** 20;
 
@@ -9,4 +11,12 @@ export function takeBatch<Item>(items: Item[], most: number, bytesOf: (item: Ite
     if (bytes > BATCH_BYTES && count > 0) break;
   }
   return items.splice(0, count);
+}
+
+/** Weighs the items of one batch. Refusals tell jobs apart by id alone, so two claims of one job go in two calls. */
+export function oncePerJob<Item extends { job: JobIdentity }>(
+  bytesOf: (item: Item) => number,
+): (item: Item) => number {
+  const ids = new Set<string>();
+  return (item) => (ids.size === ids.add(item.job.id).size ? Infinity : bytesOf(item));
 }

@@ -14,19 +14,15 @@ import {
 } from '../drivers/journal.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { retryTransient } from '../runtime/retry-transient.js';
-import { BATCH_BYTES } from './batches.js';
+import { BATCH_BYTES, oncePerJob } from './batches.js';
 import type { Filed, JournalReader } from './journal-text.js';
 import { SharedCalls } from './shared-calls.js';
 
 /** Makes a call again while the store is out of reach, for as long as its caller can wait. */
 export type Retry = <Answer>(call: () => Promise<Answer>) => Promise<Answer>;
 
-/** Refusals tell jobs apart by id alone, so two claims of one job go in two calls. */
-function weighWrites(): (write: JournalWrite) => number {
-  const ids = new Set<string>();
-  return ({ job, entries }) =>
-    ids.size === ids.add(job.id).size ? Infinity : entries.reduce((sum, { text }) => sum + text.length, 0);
-}
+const weighWrites = () =>
+  oncePerJob<JournalWrite>(({ entries }) => entries.reduce((sum, { text }) => sum + text.length, 0));
 
 /** The journals of one store. The calls of all jobs, senders and watchers are shared. */
 export class JournalStore {

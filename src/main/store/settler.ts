@@ -7,7 +7,7 @@ import type { StoredJob } from '../drivers/stored-job.js';
 import type { Log } from '../runtime/log.js';
 import { persist } from '../runtime/retry-transient.js';
 import { Serial } from '../runtime/serial.js';
-import { BATCH_BYTES, takeBatch } from './batches.js';
+import { BATCH_BYTES, oncePerJob, takeBatch } from './batches.js';
 import type { JobStore } from './job-store.js';
 
 /** The most settlements in one call. */
@@ -101,11 +101,8 @@ export class Settler<Outcome extends Unsettled> {
     }
   }
 
-  /** Refusals tell jobs apart by id alone, so two claims of one job go in two calls. */
   #nextBatch(most: number): Outcome[] {
-    const ids = new Set<string>();
-    const weigh = (each: Outcome) => (ids.size === ids.add(each.job.id).size ? Infinity : bytesOf(each));
-    return takeBatch(this.#waiting, Math.min(most, MAX_BATCH), weigh);
+    return takeBatch(this.#waiting, Math.min(most, MAX_BATCH), oncePerJob<Outcome>(bytesOf));
   }
 
   #store(outcomes: Outcome[], parks: Park[]): Promise<Refusal[]> {

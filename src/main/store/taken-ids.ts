@@ -1,9 +1,15 @@
 import { AddUncertainError, InvalidOptionError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
 import type { Records } from '../drivers/driver.js';
-import type { NewJob } from '../drivers/stored-job.js';
+import type { NewJob, StoredJob } from '../drivers/stored-job.js';
 import { retryTransient } from '../runtime/retry-transient.js';
 import type { Call } from './call.js';
+
+/** The brief records of the jobs that hold these ids. A call in the caller's transaction is never made again. */
+export function holdersOf(ids: string[], records: Records, tx: unknown): Promise<StoredJob[]> {
+  const read = () => records.get(ids, { brief: true, tx });
+  return tx === undefined ? retryTransient(read) : read();
+}
 
 /**
  * Answers calls of one job whose `id` is in use. Each joins the job that holds it, unless that has another name:
@@ -11,9 +17,8 @@ import type { Call } from './call.js';
  */
 export async function answerTakenIds(calls: readonly Call[], records: Records, tx: unknown): Promise<void> {
   const ids = new Set(calls.map(({ jobs }) => (jobs as NewJob).id));
-  const read = () => records.get([...ids], { brief: true, tx });
   let whyUnknown = 'That job was removed before its name could be read.';
-  const holders = await (tx === undefined ? retryTransient(read) : read()).catch((error) => {
+  const holders = await holdersOf([...ids], records, tx).catch((error) => {
     whyUnknown = toError(error).message;
     return [];
   });

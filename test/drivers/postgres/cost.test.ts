@@ -3,9 +3,10 @@ import pg from 'pg';
 import { postgres } from 'threadmill/postgres';
 import { newJob, settlement } from 'threadmill/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { journalWrite } from '../../../src/main/conformance/samples.ts';
 import { mainJob, openMill } from '../../support/mill.ts';
 import { query } from '../../support/postgres.js';
-import { claimOf, opened, serverFor, writeOf } from './server.js';
+import { claimOf, opened, serverFor } from './server.js';
 
 const server = await serverFor('PostgreSQL cost', { autovacuum: 'off', track_functions: 'pl' });
 
@@ -101,8 +102,8 @@ const calls = {
       {},
     );
     const [job] = await driver.claim(claim);
-    await driver.journals.write([writeOf(job, [1, 2], { drop: [1] })]);
-    await driver.journals.write([writeOf(job, [3], { drop: [2] })]);
+    await driver.journals.write([journalWrite(job, [1, 2], { drop: [1] })]);
+    await driver.journals.write([journalWrite(job, [3], { drop: [2] })]);
     await driver.settle([settlement(job, 'delayed', { wake: { events: 1, children: 1 } })], []);
     await driver.journals.post([{ id: job.id, key: 'k', text: '' }], 9);
     const [woken] = await driver.claim(claim);
@@ -184,7 +185,7 @@ describe.skipIf(!server).each(['no statistics', 'statistics of empty tables'])('
     );
     const [long] = await driver.claim(claimOf(1, { queue: 'long' }));
     const numbers = Array.from({ length: 4 * size }, (_, index) => index + 1);
-    await driver.journals.write([writeOf(long, numbers)]);
+    await driver.journals.write([journalWrite(long, numbers)]);
     await driver.journals.post(
       numbers.slice(0, size).map((n) => ({ id: 'long', key: `${n}`, text: 'event' })),
       Infinity,

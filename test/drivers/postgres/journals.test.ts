@@ -2,8 +2,9 @@ import pg from 'pg';
 import { postgres } from 'threadmill/postgres';
 import { newJob, settlement } from 'threadmill/testing';
 import { describe, expect, test } from 'vitest';
+import { journalWrite } from '../../../src/main/conformance/samples.ts';
 import { query } from '../../support/postgres.js';
-import { blockedOn, claimOf, opened, restored, serverFor, writeOf } from './server.js';
+import { blockedOn, claimOf, opened, restored, serverFor } from './server.js';
 
 const server = await serverFor('PostgreSQL journals', { deadlock_timeout: '200ms' });
 
@@ -54,7 +55,7 @@ describe.skipIf(!server).each(['read committed', 'repeatable read'])('under %s',
       for (const turn of range(2)) {
         const id = `${name} ${turn}`;
         const [job, child] = await start(driver, newJob(id), newJob(`child of ${id}`, { parent: id }));
-        await driver.journals.write([writeOf(job, [1])]);
+        await driver.journals.write([journalWrite(job, [1])]);
         const suspension = settlement(job, 'delayed', { wake: { events: 1, children: 1 } });
         const calls = [() => driver.settle([suspension], []), () => cause(job, child)];
         await meetAt(url, id, ...inEitherOrder(calls, turn));
@@ -69,7 +70,7 @@ describe.skipIf(!server).each(['read committed', 'repeatable read'])('under %s',
     await meetAt(
       url,
       'a',
-      () => driver.journals.write([writeOf(job, [1])]),
+      () => driver.journals.write([journalWrite(job, [1])]),
       () => driver.settle([settlement(child, 'completed')], []),
     );
     expect(await pageOf(driver, 'a')).toMatchObject({ ended: 1 });
@@ -78,13 +79,13 @@ describe.skipIf(!server).each(['read committed', 'repeatable read'])('under %s',
   test('a write that waits for a cancellation is refused', async () => {
     const { url, driver } = await connect();
     const [job] = await start(driver, newJob('a'));
-    await driver.journals.write([writeOf(job, [1])]);
+    await driver.journals.write([journalWrite(job, [1])]);
     const [, ...lost] = await meetAt(
       url,
       'a',
       () => driver.records.cancel(['a']),
-      () => driver.journals.write([writeOf(job, [2], { drop: [1] })]),
-      () => driver.journals.write([writeOf(job, [3, 4], { drop: [1] })]),
+      () => driver.journals.write([journalWrite(job, [2], { drop: [1] })]),
+      () => driver.journals.write([journalWrite(job, [3, 4], { drop: [1] })]),
     );
     expect(lost).toEqual([['a'], ['a']]);
     expect(await pageOf(driver, 'a')).toMatchObject({ entries: [{ number: 1 }] });
@@ -102,7 +103,7 @@ describe.skipIf(!server)('PostgreSQL journals', () => {
         driver,
         ...ids.toReversed().map((parent) => newJob(`child of ${parent}`, { parent })),
       );
-      const writes = (number) => jobs.map((job) => writeOf(job, [number], { taken: number - 1 }));
+      const writes = (number) => jobs.map((job) => journalWrite(job, [number], { taken: number - 1 }));
       const posts = (key) => ids.map((id) => ({ id, key, text: key }));
       const suspensions = jobs.map((job, n) =>
         settlement(job, 'delayed', {
@@ -133,7 +134,7 @@ describe.skipIf(!server)('PostgreSQL journals', () => {
     const [job] = await start(driver, newJob('a'));
     const versions = new Set();
     for (const number of [1, 2, 3]) {
-      await driver.journals.write([writeOf(job, [number], { drop: [number - 1] })]);
+      await driver.journals.write([journalWrite(job, [number], { drop: [number - 1] })]);
       versions.add((await query(url, 'SELECT ctid FROM threadmill.jobs'))[0].ctid);
     }
     expect(versions.size).toBe(1);
@@ -154,7 +155,7 @@ describe.skipIf(!server)('PostgreSQL journals', () => {
     const rows = `SELECT body FROM threadmill.journal_entries UNION ALL SELECT body FROM threadmill.journal_events`;
     for (const id of ['stays', ...Object.keys(ways)]) {
       const [job] = await start(driver, newJob(id));
-      await driver.journals.write([writeOf(job, [], { entries: [{ number: 1, text: id }] })]);
+      await driver.journals.write([journalWrite(job, [], { entries: [{ number: 1, text: id }] })]);
       await driver.journals.post([{ id, key: 'k', text: id }], 9);
       await ways[id]?.(job);
       expect(await query(url, rows)).toEqual([{ body: 'stays' }, { body: 'stays' }]);
@@ -191,7 +192,7 @@ describe.skipIf(!server)('PostgreSQL journals', () => {
     const url = await server.createDatabase();
     const driver = await opened(postgres({ url }));
     const jobs = await start(driver, ...['plain', 'long', 'short'].map((id) => newJob(id)));
-    await driver.journals.write(jobs.slice(1).map((job) => writeOf(job, [1])));
+    await driver.journals.write(jobs.slice(1).map((job) => journalWrite(job, [1])));
     await query(url, `INSERT INTO threadmill.journal_entries SELECT $1, generate_series(2, 300000), ''`, [
       jobs[1].position,
     ]);
@@ -214,7 +215,7 @@ describe.skipIf(!server)('PostgreSQL journals', () => {
       /steps. Upgrade threadmill/,
     );
     const [job] = await driver.claim(claimOf(1));
-    await driver.journals.write([writeOf(job, [1])]);
+    await driver.journals.write([journalWrite(job, [1])]);
     expect(await pageOf(driver, 'old')).toMatchObject({
       entries: [{ number: 1 }],
       events: [{ text: 'event' }],

@@ -31,16 +31,6 @@ export const blockedOn = (url, count) =>
     { timeout: 40_000 },
   );
 
-export const writeOf = (job, numbers, fields = {}) => ({
-  job,
-  entries: numbers.map((number) => ({ number, text: `entry ${number}` })),
-  drop: [],
-  taken: 0,
-  resetsAttempts: false,
-  resetsLost: false,
-  ...fields,
-});
-
 export const claimOf = (count, fields = {}) => ({
   queue: 'main',
   names: ['job'],
