@@ -49,6 +49,10 @@ export interface Trial {
   readonly failed: string | undefined;
 }
 
+/** The different jobs that have failed in a row, with one more. It is the same list if that is among them. */
+export const withFailure = (inARow: readonly string[], failed: string): readonly string[] =>
+  inARow.includes(failed) ? inARow : [...inARow, failed];
+
 /** The breaker after a trial. To hear of the same trial again changes nothing. */
 export function afterTrial(
   breaker: Breaker | undefined,
@@ -60,7 +64,7 @@ export function afterTrial(
   // A job that was under way when it opened says nothing about the time since.
   if (probeAt !== undefined && startedAt < probeAt) return breaker;
   if (failed === undefined) return undefined;
-  const all = [...new Set(breaker?.failed).add(failed)];
+  const all = withFailure(breaker?.failed ?? [], failed);
   return probeAt === undefined && all.length < terms.failures
     ? { failed: all, probeAt, forgetAt: time + REMEMBERED }
     : { failed: [], probeAt: time + terms.for, forgetAt: time + terms.for + REMEMBERED };

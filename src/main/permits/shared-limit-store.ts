@@ -8,7 +8,8 @@ import { Serial } from '../runtime/serial.js';
 import type { JobStore } from '../store/job-store.js';
 import type { Trial } from './breaker.js';
 import { Cell } from './cell.js';
-import { type Account, type Charge, covers, idOf, wholeOf } from './charge.js';
+import { type Account, type Charge, idOf, wholeOf } from './charge.js';
+import { foreseeHalt, noteHalts } from './halts.js';
 import { type Change, Holding } from './holding.js';
 import type { Ledger } from './ledger.js';
 import type { Limit } from './limit.js';
@@ -36,8 +37,6 @@ const LIFE_WHEN_CLOSED = 2000;
 const [EXCHANGES_IN_A_LIFE, LONGEST_STRETCH] = [10, 5000];
 
 const LEAST_PATIENCE = 500;
-
-const NONE: readonly string[] = [];
 
 /** The next estimate of how long something takes. One slow time counts for little, and a quick one at once. */
 const revise = (estimate: number, took: number) => Math.min(took, 2 * estimate || Infinity);
@@ -114,11 +113,7 @@ export class SharedLimitStore implements LimitStore {
     holding.changes.push((ledger, time) =>
       ledger.judge({ startedAt: this.#clock.at(startedAt), failed }, time),
     );
-    if (failed !== undefined && holding.failed.includes(failed)) return;
-    holding.failed = failed === undefined ? NONE : [...holding.failed, failed];
-    // The breaker is about to open. Many jobs could fail in the time that the store takes to say so.
-    if (holding.failed.length === account.limit.allowance.breaker?.failures)
-      this.listener.halted((each) => covers(account, each));
+    foreseeHalt(holding, account, failed, this.listener);
   }
 
   async amend(account: Account, change: Change): Promise<void> {
@@ -302,7 +297,7 @@ export class SharedLimitStore implements LimitStore {
       if (typeof answers[index] === 'number')
         for (const charge of charges) this.#holding(idOf(charge), charge).add(charge, cellOf(charge).ledger);
     });
-    this.#noteHalts(cells, time);
+    noteHalts(this.#holdings, cells, time, this.listener);
     for (const id of cells.keys())
       if (this.#holdings.get(id)?.isEmpty && !this.#stale.has(id)) this.#holdings.delete(id);
     const passed = now() - answered;
@@ -318,19 +313,5 @@ export class SharedLimitStore implements LimitStore {
     const swapped = await answerWithin(this.#patience, this.connection.driver.cells.swap(changes));
     if (swapped) this.#swapTime = revise(this.#swapTime, now() - sent);
     return swapped;
-  }
-
-  #noteHalts(cells: ReadonlyMap<string, Cell>, time: number): void {
-    const halts = new Set<string>();
-    for (const [id, { ledger }] of cells) {
-      const holding = this.#holdings.get(id);
-      if (!holding) continue;
-      const whole = cells.get(idOf(wholeOf(holding.account.limit)));
-      const halted = ledger.isHalted(time) || whole?.ledger.pausedByHand === true;
-      if (halted && !holding.halted && !holding.isEmpty) halts.add(id);
-      holding.halted = halted;
-      if (holding.changes.length === 0) holding.failed = ledger.breaker?.failed ?? NONE;
-    }
-    if (halts.size > 0) this.listener.halted((account) => halts.has(idOf(account)));
   }
 }
