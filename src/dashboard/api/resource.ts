@@ -83,3 +83,11 @@ export function useResource<Value>(
 
   return latest.key === key ? latest : {};
 }
+
+/** As `useResource`, for one page of many. It stays until the next is there, and so does the keyboard's focus. */
+export function usePage<Value>(...args: Parameters<typeof useResource<Value>>): Resource<Value> {
+  const { value, error } = useResource(...args);
+  const last = useRef(value);
+  last.current = value ?? last.current;
+  return { value: last.current, error };
+}

@@ -1,7 +1,7 @@
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import type { JobSummary, WirePage } from '../../main/http/wire.js';
 import { call } from '../api/request.js';
-import { type Resource, useResource } from '../api/resource.js';
+import { type Resource, usePage } from '../api/resource.js';
 import { clip } from '../format.js';
 import { Icon } from '../parts/icon.js';
 import { Card, Loaded } from '../parts/layout.js';
@@ -20,16 +20,13 @@ interface ChildrenPage extends Resource<WirePage> {
 function useChildren(parent: string, { held = false, isCheap = false } = {}): ChildrenPage {
   const [cursors, setCursors] = useState<string[]>([]);
   const cursor = cursors.at(-1);
-  const { value, error } = useResource(
+  const page = usePage(
     cursor ?? '',
     (signal) => call('GET /api/jobs', { query: { parent, cursor, limit: PAGE }, signal }),
     held,
     ({ jobs }) => isCheap && jobs.every((job) => !job.clipped),
   );
-  // A page stays until the next is there, and so does the keyboard's focus.
-  const last = useRef(value);
-  last.current = value ?? last.current;
-  return { value: last.current, error, cursors, setCursors };
+  return { ...page, cursors, setCursors };
 }
 
 function Child({ job }: { job: JobSummary }) {

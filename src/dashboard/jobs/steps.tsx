@@ -1,7 +1,7 @@
-import { useRef, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import type { WireJob, WireSteps } from '../../main/http/wire.js';
 import { call } from '../api/request.js';
-import { type Resource, useResource } from '../api/resource.js';
+import { type Resource, usePage } from '../api/resource.js';
 import { clip, count, oneLine } from '../format.js';
 import { JsonCode } from '../parts/code.js';
 import { Card, Loaded } from '../parts/layout.js';
@@ -23,16 +23,13 @@ interface StepsPage extends Resource<WireSteps> {
 /** However costly they are, they are read again as soon as the job ends. */
 export function useSteps({ id, finishedAt }: WireJob): StepsPage {
   const [from, turnTo] = useState<number | undefined>(undefined);
-  const { value, error } = useResource(
+  const page = usePage(
     `${from} ${finishedAt}`,
     (signal) => call('GET /api/jobs/:id/steps', { id, query: { from, limit: PAGE }, signal }),
     false,
     isCheap,
   );
-  // A page stays until the next is there, and so does the keyboard's focus.
-  const last = useRef(value);
-  last.current = value ?? last.current;
-  return { value: last.current, error, turnTo };
+  return { ...page, turnTo };
 }
 
 interface Props {
