@@ -51,6 +51,49 @@ export function cutShort(server) {
     },
   );
 
+  test.each(['close', 'remove'])(
+    'a child that comes while its parent is being cancelled is cancelled too, though %s follows at once',
+    async (next) => {
+      const url = await server.fresh();
+      const connection = await driverAt(url);
+      const [cancelling, suspended, answered] = [gate(), gate(), gate()];
+      let [isCancelled, reads] = [false, 0];
+      intercept(connection.records, {
+        async cancel(cancel, ...args) {
+          cancelling.open();
+          await suspended.opened;
+          isCancelled = true;
+          return cancel(...args);
+        },
+      });
+      // The caller has its answer without another read.
+      intercept(connection.journals, {
+        async read(read, ...args) {
+          if (isCancelled && ++reads === 1) await answered.opened;
+          return read(...args);
+        },
+      });
+      const web = await openMill({ connection, work: false });
+      const { id } = await web.add('tree', 1);
+      const cancelled = web.cancel(id);
+      await cancelling.opened;
+
+      const worker = await openMill({ connection: url, jobs: tree });
+      const child = await onlyChildOf(worker, id);
+      await suspendedAt(worker, child, 'never');
+      await worker.close();
+      suspended.open();
+      expect(await cancelled).toBe(true);
+      const followed = next === 'remove' ? web.remove(id) : web.close();
+      // Long enough for a call that does not wait for the read to get ahead of it.
+      await Promise.race([followed, sleep(100)]);
+      answered.open();
+      await followed;
+      const onlooker = await openMill({ connection: url, work: false });
+      expect((await onlooker.get(child)).state).toBe('cancelled');
+    },
+  );
+
   test('a child that is added after its parent was cancelled is never suspended', async () => {
     const url = await server.fresh();
     const connection = await driverAt(url);

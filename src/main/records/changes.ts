@@ -57,6 +57,7 @@ export function changesOf({ runtime, beforeRemoval }: ChangesHost): Changes {
       const unfinished = jobs.filter((job) => !isFinal(job.state));
       const cancelled = await cancel(connection, unfinished);
       const ended = unfinished.length > 0 ? await lookUp(connection, idsOf(unfinished)) : [];
+      await connection.cancellations.looked;
       await beforeRemoval(connection, idsOf(jobs));
       const removed = await changeOnce(connection, 'remove', final);
       const nowFinal = ended.filter((job) => isFinal(job.state));

@@ -4,6 +4,7 @@ import type { StoredJob } from '../drivers/stored-job.js';
 import type { Events } from '../runtime/events.js';
 import { retryTransient } from '../runtime/retry-transient.js';
 import type { ClaimHolder } from './claim-holder.js';
+import type { Families } from './families.js';
 import type { JobStore } from './job-store.js';
 import type { Onlooker } from './onlooker.js';
 import { toRecord } from './record.js';
@@ -15,11 +16,7 @@ const [PAGE, FULL_PAGE] = [1000, 50];
 interface CancellationsHost extends JobStore {
   readonly holder: Pick<ClaimHolder, 'drop' | 'claimsAnswered' | 'handBack'>;
   readonly onlooker: Onlooker | undefined;
-  readonly families: {
-    intend(ids: readonly string[]): Promise<string[]>;
-    cancelChildrenOf(ids: readonly string[]): Promise<void>;
-    forget(keys: readonly string[]): Promise<void>;
-  };
+  readonly families: Pick<Families, 'intend' | 'fulfil'>;
   finished(job: StoredJob, error: Error, result: ''): void;
   progressed(): void;
 }
@@ -29,6 +26,8 @@ export class Cancellations {
   /** By id, the jobs that are being cancelled. If one is claimed meanwhile, it must not start. */
   readonly #underWay = new Map<string, { calls: number; announced: boolean }>();
   readonly #calls = new Set<Promise<unknown>>();
+  /** Resolves when the looks for children that calls have left behind so far are over. They need the jobs' journals. */
+  looked: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly connection: CancellationsHost,
@@ -52,14 +51,14 @@ export class Cancellations {
     return this.#track(this.#cancel(ids, cancellationOf, true));
   }
 
-  #track(call: Promise<StoredJob[]>): Promise<StoredJob[]> {
+  #track<Answer>(call: Promise<Answer>): Promise<Answer> {
     this.#calls.add(call);
     return call.finally(() => this.#calls.delete(call));
   }
 
-  /** Resolves when the calls that are under way have ended. */
-  caughtUp(): Promise<unknown> {
-    return Promise.allSettled(this.#calls);
+  /** Resolves when the calls that are under way have ended, with the looks for children that they leave behind. */
+  async caughtUp(): Promise<void> {
+    while (this.#calls.size > 0) await Promise.allSettled(this.#calls);
   }
 
   async #cancel(
@@ -78,7 +77,7 @@ export class Cancellations {
     try {
       if (!expired) await connection.holder.drop(ids);
       await connection.synced();
-      const intents = expired ? [] : await families.intend(ids);
+      const noted = expired ? undefined : await families.intend(ids);
       const cancelled: StoredJob[] = [];
       const isWatched = ids.some((id) => connection.onlooker?.follows(id));
       const brief = ids.length > 1 && !isWatched && !this.events.wants('cancelled');
@@ -92,12 +91,17 @@ export class Cancellations {
         cancelled.push(...jobs);
       }
       connection.progressed();
+      if (!noted) return cancelled;
       // The jobs are cancelled whatever becomes of this, and a worker completes it.
-      if (!expired)
-        await families
-          .cancelChildrenOf(cancelled.map(({ id }) => id))
-          .then(() => families.forget(intents))
-          .catch((error) => connection.failed(error));
+      const following = families
+        .fulfil(
+          noted,
+          cancelled.map(({ id }) => id),
+        )
+        .catch((error) => connection.failed(error));
+      // Jobs that had no journal a moment ago have children only in a rare race, which the caller need not wait for.
+      if (!connection.durable || noted.keys.length > 0) await following;
+      else this.looked = Promise.all([this.looked, this.#track(following)]).then(() => {});
       return cancelled;
     } finally {
       // A claim that the store answered before the cancellation may not have been read yet.

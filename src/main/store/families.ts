@@ -25,6 +25,12 @@ interface Intent {
   readonly ids: readonly string[];
 }
 
+/** What `intend` has stored: the jobs that it found with journals, and the keys of the cells that name them. */
+interface Noted {
+  readonly parents: ReadonlySet<string>;
+  readonly keys: readonly string[];
+}
+
 interface FamiliesHost extends JobStore {
   readonly journals: JournalStore;
   readonly cancellations: { cancel(ids: readonly string[]): Promise<unknown> };
@@ -48,29 +54,35 @@ export class Families {
 
   /**
    * Notes in the store that these jobs are about to be cancelled, if they may have children. Nothing else would lead to
-   * a suspended child, should this process die. Resolves to the keys of the notes, for `forget`.
+   * a suspended child, should this process die.
    */
-  async intend(ids: readonly string[]): Promise<string[]> {
+  async intend(ids: readonly string[]): Promise<Noted> {
     const { driver, durable, time } = this.connection;
     const keys: string[] = [];
-    for (const parents = durable ? await this.#withJournals(ids) : []; parents.length > 0; ) {
-      const intent: Intent = { at: time.toEpoch(now()), ids: parents.splice(0, PAGE) };
+    const parents = new Set(durable ? await this.#withJournals(ids) : []);
+    for (const left = [...parents]; left.length > 0; ) {
+      const intent: Intent = { at: time.toEpoch(now()), ids: left.splice(0, PAGE) };
       const key = PREFIX + crypto.randomUUID();
       await retryTransient(() => driver.cells.swap([{ key, value: JSON.stringify(intent) }]));
       keys.push(key);
     }
-    return keys;
+    return { parents, keys };
   }
 
-  async forget(keys: readonly string[]): Promise<void> {
-    const { cells } = this.connection.driver;
-    for (const key of keys) await retryTransient(() => cells.swap([{ key, value: null }]));
+  /** For the jobs that were then cancelled. Any of them may have got its journal since `intend` looked. */
+  async fulfil({ parents, keys }: Noted, ids: readonly string[]): Promise<void> {
+    await this.#cancelChildrenOf(ids.every((id) => parents.has(id)) ? ids : await this.#withJournals(ids));
+    for (const key of keys) await this.#forget(key);
   }
 
-  /** For jobs that have been cancelled. Their grandchildren follow through the cancellation of their children. */
-  async cancelChildrenOf(ids: readonly string[]): Promise<void> {
+  async #forget(key: string): Promise<void> {
+    await retryTransient(() => this.connection.driver.cells.swap([{ key, value: null }]));
+  }
+
+  /** Their grandchildren follow through the cancellation of their children. */
+  async #cancelChildrenOf(ids: readonly string[]): Promise<void> {
     const { journals } = this.connection;
-    for (const parents = await this.#withJournals(ids); parents.length > 0; ) {
+    for (const parents = [...ids]; parents.length > 0; ) {
       const readers = parents.splice(0, READ_AT_ONCE).map((id) => new JournalReader(id, 0, NOTHING_AFTER));
       const read = await Promise.all(readers.map((reader) => journals.read(reader)));
       const filed = read.flatMap(({ entries }) => [...currentOf(entries).values()]);
@@ -116,7 +128,8 @@ export class Families {
   async #follow(ids: readonly string[]): Promise<boolean> {
     const { journals } = this.connection;
     const parents = await Promise.all(ids.map((id) => retryTransient(() => journals.lookUp(id))));
-    await this.cancelChildrenOf(ids.filter((_, index) => parents[index]?.state === 'cancelled'));
+    const cancelled = ids.filter((_, index) => parents[index]?.state === 'cancelled');
+    await this.#cancelChildrenOf(await this.#withJournals(cancelled));
     return parents.every((parent) => !parent || isFinal(parent.state));
   }
 
@@ -129,7 +142,7 @@ export class Families {
         const age = found.now - at;
         // A younger one is most likely still in its writer's hands.
         if (age < connection.lease) continue;
-        if ((await this.#follow(ids)) || age > ABANDONED_AFTER) await this.forget([key]);
+        if ((await this.#follow(ids)) || age > ABANDONED_AFTER) await this.#forget(key);
       }
     } catch (error) {
       connection.failed(error);
