@@ -116,6 +116,33 @@ describe.skipIf(!server)('PostgreSQL under contention', () => {
     expect(await adding).toContainEqual({ index: 0, id: 'barrier' });
   });
 
+  test('small claims of many queues share calls in any order, and each gets its own jobs', async () => {
+    const url = await server.createDatabase();
+    const drivers = await Promise.all(range(2).map(() => opened(postgres({ url }))));
+    const queues = range(20).map((n) => `q${n}`);
+    const idsIn = (queue) => (queue === 'q7' ? [] : range(20).map((n) => `${queue} ${n}`));
+    const added = queues.flatMap((queue) => idsIn(queue).map((id) => newJob(id, { queue, group: 'g' })));
+    await drivers[0].add(added, {});
+
+    const claimed = new Map(queues.map((queue) => [queue, []]));
+    const work = async (driver, turn) => {
+      const claim = async (queue) => claimed.get(queue).push(...(await driver.claim(claimOf(2, { queue }))));
+      for (const _ of range(5)) await Promise.all(inEitherOrder(queues, turn).map(claim));
+    };
+    await Promise.all(drivers.map(work));
+    for (const [queue, jobs] of claimed)
+      expect(jobs.sort((a, b) => a.position - b.position)).toMatchObject(
+        idsIn(queue).map((id) => ({ id, queue })),
+      );
+    const [{ calls }] = await query(
+      url,
+      'SELECT count(DISTINCT xmin::text)::int AS calls FROM threadmill.leases',
+    );
+    expect(calls).toBe(20);
+    const settlements = [...claimed.values()].flat().map((job) => settlement(job, 'completed'));
+    expect(await drivers[0].settle(settlements, [])).toEqual([]);
+  });
+
   test('batches that meet in opposite orders do not deadlock, and the counts stay true', async () => {
     const url = await server.createDatabase();
     const drivers = await Promise.all(range(4).map(() => opened(postgres({ url }))));

@@ -15,6 +15,7 @@ import type { NewJob, StoredJob } from '../stored-job.js';
 import { add } from './add.js';
 import { PostgresCells } from './cells.js';
 import { PostgresChannel } from './channel.js';
+import { PostgresClaims } from './claims.js';
 import { Database } from './database.js';
 import { PostgresFlow } from './flow.js';
 import { PostgresJournals } from './journals.js';
@@ -22,7 +23,7 @@ import { migrate } from './migrate.js';
 import type { Settings } from './options.js';
 import { inParts } from './parts.js';
 import { PostgresRecords } from './records.js';
-import { asInteger, asRoom, fromReport, positionsOf, toJob } from './rows.js';
+import { fromReport, positionsOf } from './rows.js';
 import { schemaFor } from './schema.js';
 import { settle } from './settle.js';
 import { Upkeep } from './upkeep.js';
@@ -40,12 +41,14 @@ export class PostgresDriver implements Driver {
   readonly journals: PostgresJournals;
   readonly #database: Database;
   readonly #upkeep: Upkeep;
+  readonly #claims: PostgresClaims;
 
   constructor(private readonly settings: Settings) {
     const { label, pollEvery } = settings;
     this.traits = { label, durable: true, maxBytes: MAX_BYTES, pollEvery, transactions: true };
     this.#database = new Database(settings);
     this.#upkeep = new Upkeep(this.#database);
+    this.#claims = new PostgresClaims(this.#database, this.#upkeep);
     this.channel = new PostgresChannel(this.#database, settings.listen);
     this.records = new PostgresRecords(this.#database, this.#upkeep);
     this.cells = new PostgresCells(this.#database, this.#upkeep);
@@ -75,29 +78,8 @@ export class PostgresDriver implements Driver {
     return add(this.#database, jobs, context);
   }
 
-  async claim({
-    queue,
-    names,
-    count,
-    bytes = Infinity,
-    caps,
-    after,
-    except,
-    lease,
-  }: Claim): Promise<StoredJob[]> {
-    this.#database.calls.lease = lease;
-    const capsByName = names.map((name) => asInteger(caps.get(name) ?? count));
-    const turns = after?.size
-      ? [[...after.keys()].map((priority) => -priority), [...after.values()]]
-      : [null, null];
-    const values = [queue, names, capsByName, asInteger(count), lease, asRoom(bytes), ...turns, except];
-    const rows = await this.#database.call('claim', ...values);
-    const leaseId = Number(rows.shift()?.[0]);
-    const jobs = rows.map((row) => toJob(row, queue));
-    this.#upkeep.claimed(leaseId, jobs);
-    // The order of tenants is the server's, which beyond ASCII is not that of JavaScript.
-    if (jobs.some((job) => job.tenant)) return jobs;
-    return jobs.sort((a, b) => b.priority - a.priority || a.position - b.position);
+  claim(request: Claim): Promise<StoredJob[]> {
+    return this.#claims.claim(request);
   }
 
   async extend(reports: readonly Report[], lease: number): Promise<string[]> {

@@ -39,7 +39,9 @@ export class PostgresRecords implements Records {
     const rows = await this.database.call('count_jobs', options?.brief ?? false);
     const queues = new Map<string, Record<string, number>>();
     for (const [queue, measure, amount] of rows) {
-      queues.set(String(queue), { ...queues.get(String(queue)), [String(measure)]: Number(amount) });
+      const measures = queues.get(String(queue)) ?? {};
+      measures[String(measure)] = Number(amount);
+      queues.set(String(queue), measures);
     }
     return new Map([...queues].map(([queue, measures]) => [queue, toCounts(measures)]));
   }

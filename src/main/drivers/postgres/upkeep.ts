@@ -8,8 +8,10 @@ import { ignore } from './pools.js';
 const BUSY_EVERY = 250;
 const IDLE_EVERY = 30_000;
 const VACUUM_TIMEOUT = 600_000;
-/** The pause after a vacuum, as a multiple of the time that it took. */
+/** The pause after a vacuum or a tidying, as a multiple of the time that it took. */
 const REST = 10;
+/** Counts that are not summed up slow every poll, so tidying never rests for longer. */
+const LONGEST_REST = 2000;
 /** A task that fails this many times in a row is reported, and then again at this interval. */
 const PERSISTENT = 3;
 const REPORT_EVERY = 600_000;
@@ -38,6 +40,7 @@ export class Upkeep {
   #timer: NodeJS.Timeout | undefined;
   #tidying: Promise<void> | undefined;
   #tidiedAt = 0;
+  #tidyAfter = BUSY_EVERY;
   #closed = false;
 
   constructor(private readonly database: Database) {}
@@ -67,7 +70,7 @@ export class Upkeep {
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
       this.#tidying ??= this.#tidy();
-    }, BUSY_EVERY).unref();
+    }, this.#tidyAfter).unref();
   }
 
   /** Cells expire, and other processes leave things behind, also while this one writes nothing. */
@@ -86,6 +89,7 @@ export class Upkeep {
     this.#tidiedAt = now();
     try {
       const tables = await this.database.call('tidy', this.#spent.splice(0));
+      this.#tidyAfter = Math.min(Math.max(REST * (now() - this.#tidiedAt), BUSY_EVERY), LONGEST_REST);
       this.#failing.delete('tidy');
       for (const [table] of tables) void this.#vacuum(String(table));
     } catch (error) {

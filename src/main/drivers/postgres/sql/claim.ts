@@ -148,6 +148,22 @@ BEGIN
   END IF;
 END $$;
 
+-- Makes several claims, and begins the rows of each with an empty one. They must come in the order of their queues,
+-- whose locks are held to the end.
+CREATE OR REPLACE FUNCTION claim_each(requests json) RETURNS SETOF wire_job ${ENTRY} AS $$
+DECLARE
+  r record;
+  empty wire_job;
+BEGIN
+  FOR r IN SELECT * FROM json_to_recordset(requests) AS (
+    queue text, names text[], caps integer[], wanted integer, lease float8, room bigint,
+    ranks float8[], lasts text[], excepted text[]
+  ) LOOP
+    RETURN NEXT empty;
+    RETURN QUERY SELECT * FROM claim(r.queue, r.names, r.caps, r.wanted, r.lease, r.room, r.ranks, r.lasts, r.excepted);
+  END LOOP;
+END $$;
+
 -- Only processes of version 1 call this. They would take a job out of its tenant's group, start it after it has
 -- expired, or ignore its journal, so a claim that meets a job which they do not understand is undone.
 CREATE OR REPLACE FUNCTION claim(of_queue text, names text[], caps integer[], wanted integer, lease float8)

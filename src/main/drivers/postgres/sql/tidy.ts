@@ -14,11 +14,14 @@ BEGIN
   DELETE FROM cells WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM cells WHERE expires_at <= moment ORDER BY expires_at LIMIT 50000 FOR UPDATE SKIP LOCKED));
 
-  IF EXISTS (SELECT FROM counts GROUP BY queue, name, measure HAVING count(*) > 1) THEN
-    WITH changes AS (DELETE FROM counts RETURNING *)
-    INSERT INTO counts SELECT queue, name, measure, sum(jobs), sum(bytes) FROM changes
-    GROUP BY queue, name, measure HAVING sum(jobs) <> 0 OR sum(bytes) <> 0;
-  END IF;
+  -- A count that has not changed is left as it is, since most of many queues have not moved.
+  WITH changes AS (
+    DELETE FROM counts WHERE ctid = ANY (ARRAY(
+      SELECT unnest(array_agg(ctid)) FROM counts GROUP BY queue, name, measure HAVING count(*) > 1))
+    RETURNING *
+  )
+  INSERT INTO counts SELECT queue, name, measure, sum(jobs), sum(bytes) FROM changes
+  GROUP BY queue, name, measure HAVING sum(jobs) <> 0 OR sum(bytes) <> 0;
 
   -- A vacuum reads whole indexes, so the dead rows that it waits for grow with the live ones.
   RETURN QUERY
