@@ -40,15 +40,20 @@ export function idsInBatch(mill, id) {
   return batch.items.map(({ job }) => job.id);
 }
 
+/** By the prototype of a copy's `Steps`, which outlives its world: its thread, and that thread's listeners. */
+const stepWatches = new WeakMap();
+
 /**
  * No code of a job sees its suspension, or the reading of its steps. Each listener gets the signal of a run with steps:
  * `resume` before they are read, and `finish` as the run ends.
  */
-export function watchSteps({ Steps: { prototype } }, listeners) {
-  for (const [name, listener] of Object.entries(listeners)) {
+export function watchSteps({ Steps: { prototype } }, thread, listeners) {
+  const watch = stepWatches.get(prototype);
+  stepWatches.set(prototype, { thread, all: [listeners, ...(watch?.thread === thread ? watch.all : [])] });
+  for (const name of watch ? [] : Object.keys(listeners)) {
     const method = prototype[name];
     prototype[name] = function () {
-      listener(this.link.signal);
+      for (const each of stepWatches.get(prototype).all) each[name](this.link.signal);
       return method.call(this);
     };
   }

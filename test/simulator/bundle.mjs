@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { compileFunction } from 'node:vm';
 import { build } from 'esbuild';
+import { restartable } from './restartable.mjs';
 
 const SOURCE = fileURLToPath(new URL('../../src', import.meta.url));
 
@@ -57,19 +58,34 @@ async function bundle(contents, patch, applied) {
     },
     plugins: [{ name: 'simulator', setup: (plugin) => plugin.onLoad({ filter: /\.ts$/ }, load) }],
   });
-  const body = `'use strict'; const { ${GLOBALS} } = node, module = {}; (() => { ${outputFiles[0].text} })(); return module.exports;`;
-  return compileFunction(body, ['node'], { filename: 'threadmill.js' });
+  return restartable(outputFiles[0].text, GLOBALS);
+}
+
+/** A copy that is kept holds on to the last world that used it. */
+const KEPT_COPIES = 6;
+
+/** Gives each thread of a world a copy of the code to itself, and uses the copies again in the next world. */
+function copiesOf(body) {
+  const compile = () => compileFunction(body, [], { filename: 'threadmill.js' });
+  const copies = [];
+  let [user, used, makeExtra] = [undefined, 0, undefined];
+  return (world, node) => {
+    if (world !== user) [user, used] = [world, 0];
+    if (used === KEPT_COPIES) return (makeExtra ??= compile())()(node);
+    copies[used] ??= compile()();
+    return copies[used++](node);
+  };
 }
 
 /**
- * Compiles the source, to a function for each of `ENTRIES`. Each call evaluates it
+ * Compiles the source, to a function `(world, node)` for each of `ENTRIES`. Each call evaluates it
  * afresh on the Node.js that it is given, so no state passes from one thread, or one seed, to another.
  */
 export async function compileMill(patch) {
   const applied = [];
   const compiling = Object.entries(ENTRIES).map(async ([name, text]) => [
     name,
-    await bundle(text, patch, applied),
+    copiesOf(await bundle(text, patch, applied)),
   ]);
   const compiled = Object.fromEntries(await Promise.all(compiling));
   if (patch && applied.length === 0) throw new Error(`${patch.file} no longer has the text: ${patch.from}`);

@@ -19,6 +19,8 @@ export class Member {
   closingAt = Infinity;
   closedAt = Infinity;
   mill = undefined;
+  /** By how much its wall clock has been set back in all. */
+  clockSetBack = 0;
   /** The calls that have not settled. */
   calls = new Set();
 
@@ -117,7 +119,7 @@ export class Member {
     const { setup, code } = world;
     const load = (thread, entry, modules) => {
       const node = nodeOf(thread, undefined, modules);
-      const loaded = code[entry]({
+      const loaded = code[entry](world, {
         ...node,
         definitions: () => defineJobs(loaded, thread, node).map(checkedForm),
         plugin: () => definePlugin(loaded, thread),
@@ -125,7 +127,7 @@ export class Member {
       return loaded;
     };
     const node = nodeOf(process.main, load);
-    this.threadmill = code.main(node);
+    this.threadmill = code.main(world, node);
     const connect = (to) => {
       const link = this.links.find(({ store }) => store.name === to);
       return link ? driverOn(link.store, link, setup) : to;

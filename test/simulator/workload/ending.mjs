@@ -16,6 +16,12 @@ const LONGEST_RUN = 3_600_000;
 /** A mill that waits for a result rests four times as long as its last look took, even if a fault made it slow. */
 const resultLag = ({ members }) => 4 * Math.max(...members.map(({ process }) => process.trouble(0)));
 
+/** In memory a sleep ends at a time on the wall clock. */
+const sleepLag = ({ members, setup }) =>
+  setup.stepping && Object.values(setup.connections).includes('memory')
+    ? Math.max(...members.map(({ clockSetBack }) => clockSetBack))
+    : 0;
+
 const openMembers = ({ members }) => members.filter(({ isOpen }) => isOpen);
 
 const openWorkers = (world) => openMembers(world).filter(({ role }) => role.work === true);
@@ -47,7 +53,7 @@ async function waitOut(world, outstanding) {
       ledger.awayUntil,
       Math.max(world.troubledUntil, ledger.abandonedAt) + 2 * setup.lease,
     );
-    if (world.time < quietSince + patience + resultLag(world)) return goesInCircles();
+    if (world.time < quietSince + patience + resultLag(world) + sleepLag(world)) return goesInCircles();
     // A job that has lost many leases is put off for long.
     const isPutOff = (job) =>
       job.state === 'retrying' && job.lost >= 2 && job.dueAt > EPOCH + world.time - PATIENCE;

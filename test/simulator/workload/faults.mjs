@@ -61,7 +61,9 @@ export const FAULTS = {
   clockJump: [
     0.5,
     ({ member, random, world }) => {
-      member.process.skew += random.pick([-60_000, -500, 500, 3000]);
+      const jump = random.pick([-60_000, -500, 500, 3000]);
+      member.process.skew += jump;
+      member.clockSetBack += Math.max(-jump, 0);
       member.clockJumped = true;
       world.note(member, `has its wall clock set to ${member.process.skew} ms ahead`);
     },

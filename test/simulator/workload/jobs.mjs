@@ -33,7 +33,7 @@ export function defineJobs(threadmill, thread, node) {
   /** By signal, the async context in which a run began to read its steps. Here no promise carries it to the code. */
   const contexts = new WeakMap();
   const { snapshot } = node.require('async_hooks');
-  watchSteps(threadmill, {
+  watchSteps(threadmill, thread, {
     resume: (signal) => contexts.set(signal, snapshot()),
     finish: (signal) => stepping.has(signal) && ledger.end(stepping.get(signal), 'suspended'),
   });
