@@ -40,21 +40,27 @@ export function idsInBatch(mill, id) {
   return batch.items.map(({ job }) => job.id);
 }
 
-/** By the prototype of a copy's `Steps`, which outlives its world: its thread, and that thread's listeners. */
+/** By the prototype of a copy's `Steps`, which outlives its world: the thread that has it now. */
 const stepWatches = new WeakMap();
 
 /**
  * No code of a job sees its suspension, or the reading of its steps. Each listener gets the signal of a run with steps:
- * `resume` before they are read, and `finish` as the run ends.
+ * `resume` before they are read, and `finish` as the run ends. It may return a callback for when that is done.
  */
 export function watchSteps({ Steps: { prototype } }, thread, listeners) {
-  const watch = stepWatches.get(prototype);
-  stepWatches.set(prototype, { thread, all: [listeners, ...(watch?.thread === thread ? watch.all : [])] });
-  for (const name of watch ? [] : Object.keys(listeners)) {
+  const isWatched = stepWatches.has(prototype);
+  thread.stepListeners = [listeners, ...(thread.stepListeners ?? [])];
+  stepWatches.set(prototype, new WeakRef(thread));
+  for (const name of isWatched ? [] : Object.keys(listeners)) {
     const method = prototype[name];
     prototype[name] = function () {
-      for (const each of stepWatches.get(prototype).all) each[name](this.link.signal);
-      return method.call(this);
+      const afterwards = stepWatches
+        .get(prototype)
+        .deref()
+        .stepListeners.map((each) => each[name](this.link.signal));
+      const result = method.call(this);
+      for (const callback of afterwards) if (callback) result.then(callback, callback);
+      return result;
     };
   }
 }

@@ -61,19 +61,23 @@ async function bundle(contents, patch, applied) {
   return restartable(outputFiles[0].text, GLOBALS);
 }
 
-/** A copy that is kept holds on to the last world that used it. */
+/** Few worlds have more threads of one kind, and further copies would never get warm. */
 const KEPT_COPIES = 6;
 
 /** Gives each thread of a world a copy of the code to itself, and uses the copies again in the next world. */
 function copiesOf(body) {
   const compile = () => compileFunction(body, [], { filename: 'threadmill.js' });
   const copies = [];
-  let [user, used, makeExtra] = [undefined, 0, undefined];
+  const makeExtra = compile();
+  let [user, used] = [undefined, 0];
   return (world, node) => {
-    if (world !== user) [user, used] = [world, 0];
-    if (used === KEPT_COPIES) return (makeExtra ??= compile())()(node);
+    if (world !== user) {
+      for (const copy of copies.slice(0, used)) copy.clear();
+      [user, used] = [world, 0];
+    }
+    if (used === KEPT_COPIES) return makeExtra().start(node);
     copies[used] ??= compile()();
-    return copies[used++](node);
+    return copies[used++].start(node);
   };
 }
 

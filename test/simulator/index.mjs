@@ -30,13 +30,11 @@ const LONGEST_SEED = 600_000;
 
 const REPORTS_A_RULE = 8;
 
-/** Bytecode that is never flushed adds up, so a process is replaced after this many seeds. */
-const SEEDS_A_PROCESS = 500;
+/** Memory that large jobs have used is not all given back, so a process is replaced after this many seeds. */
+const SEEDS_A_PROCESS = 5000;
 
 const V8_FLAGS = [
-  // Each seed has its own copy of the code, which is gone before optimizing it has paid.
-  '--no-opt',
-  // The copies share their bytecode, and the next seed needs it again.
+  // A later seed needs the bytecode again.
   '--no-flush-bytecode',
   // Nearly all that a seed allocates dies with it, so few collections cost less than many.
   '--min-semi-space-size=64',

@@ -27,9 +27,9 @@ function namesIn(pattern) {
 }
 
 /**
- * Rewrites a bundle as the body of a function, which returns `start(node)`. Each call of that evaluates the modules
- * afresh, with the `globals` of `node`, and returns their exports. Only what holds no state is kept from the last call:
- * functions, symbols, and classes without static fields. V8 then keeps its types and its optimized code for them.
+ * Rewrites a bundle as the body of a function, which returns `{ start, clear }`. `start(node)` evaluates the modules
+ * with the `globals` of `node`, and returns their exports. `clear` drops all but what holds no state: functions, symbols,
+ * and classes without static fields. So V8 keeps its types and its optimized code for the next start.
  */
 export function restartable(bundle, globals) {
   const { body } = parse(bundle, { ecmaVersion: 'latest' });
@@ -66,18 +66,24 @@ export function restartable(bundle, globals) {
   }
   return `'use strict';
     var ${globals}, module;
-    const evaluate = (() => {
+    const modules = (() => {
       var ${declared};
       ${functions.map(({ start, end }) => bundle.slice(start, end)).join('\n')}
-      return () => {
-        ${declared.flatMap((name) => (kept.has(name) ? [] : `${name} = undefined;`)).join('\n')}
-        ${evaluation}${bundle.slice(from)}
+      return {
+        evaluate() { ${evaluation}${bundle.slice(from)} },
+        clear() { ${declared.map((name) => (kept.has(name) ? '' : `${name} = undefined;`)).join('')} },
       };
     })();
-    return (node) => {
-      ({ ${globals} } = node);
-      module = {};
-      evaluate();
-      return module.exports;
+    return {
+      start(node) {
+        ({ ${globals} } = node);
+        module = {};
+        modules.evaluate();
+        return module.exports;
+      },
+      clear() {
+        ({ ${globals}, module } = {});
+        modules.clear();
+      },
     };`;
 }

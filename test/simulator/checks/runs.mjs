@@ -75,9 +75,14 @@ export function checkRuns(world) {
   });
 }
 
-/** It shared a thread that another job got ended, perhaps between its last statement and its promise's callbacks. */
-const wasBystander = ({ request, outcome, crashed, thread, endedInEvent }) =>
-  request.definition.perThread && !crashed && (outcome === 'died' || thread.endedInEvent === endedInEvent);
+/**
+ * It shared a thread that another job got ended, perhaps after its last statement: before its promise's callbacks,
+ * or while a call of its steps was in flight.
+ */
+const wasBystander = ({ request, outcome, crashed, thread, endedInEvent, awaitsSteps }) =>
+  request.definition.perThread &&
+  !crashed &&
+  (outcome === 'died' || thread.endedInEvent === endedInEvent || (awaitsSteps && !thread.alive));
 
 /** Whether a run gave a result that nothing allows the mill to drop. */
 function counts(run) {

@@ -34,8 +34,14 @@ export function defineJobs(threadmill, thread, node) {
   const contexts = new WeakMap();
   const { snapshot } = node.require('async_hooks');
   watchSteps(threadmill, thread, {
-    resume: (signal) => contexts.set(signal, snapshot()),
-    finish: (signal) => stepping.has(signal) && ledger.end(stepping.get(signal), 'suspended'),
+    resume: (signal) => void contexts.set(signal, snapshot()),
+    finish(signal) {
+      const run = stepping.get(signal);
+      if (!run) return undefined;
+      ledger.end(run, 'suspended');
+      run.awaitsSteps = true;
+      return () => thread.alive && Object.assign(run, { awaitsSteps: false, endedInEvent: world.events });
+    },
   });
 
   function perform(data, job) {
