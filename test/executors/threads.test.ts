@@ -96,6 +96,34 @@ test.each([
   expect((await mill.stats()).threads.replaced).toBe(1);
 });
 
+test('a thread that is ended while its stack is being read is replaced', async () => {
+  allowErrors(/was told to stop/);
+  const mill = await oneThread({ jobs: new URL('./fixtures/unreadable.mjs', import.meta.url) });
+  const error = await failureOf(mill.run('unreadable', undefined, { timeout: 200, grace: 0 }));
+  expect(error.code).toBe('JOB_TIMEOUT');
+  expect(await mill.run('echo', 1)).toBe(1);
+  expect((await mill.stats()).threads.replaced).toBe(1);
+});
+
+test('the host survives another thread that ends while a stack is being read', async () => {
+  // Node crashes if a thread ends during a callback of the inspector on the main thread. This `emit` brings that about.
+  const body = `
+    const { EventEmitter, once } = await import('node:events');
+    const { Session } = await import('node:inspector');
+    const { Worker } = await import('node:worker_threads');
+    await mill.run('echo', 1);
+    const other = new Worker('setInterval(() => {}, 1000)', { eval: true, execArgv: [] });
+    await once(other, 'online');
+    Session.prototype.emit = function (...args) {
+      other.terminate();
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+      return EventEmitter.prototype.emit.apply(this, args);
+    };
+    console.log(await mill.run('spin', 0, { timeout: 50, grace: 0 }).catch((error) => error.code));
+    await Promise.all([other.terminate(), mill.close()]);`;
+  expect(await runProgram(body)).toEqual({ code: 0, stdout: 'JOB_TIMEOUT\n', stderr: '' });
+});
+
 test('a job in a native call is reported at its timeout, and keeps its thread until the call returns', async () => {
   // On a slow machine the call outlasts the mill's patience.
   allowErrors(/was told to stop, and has not/);

@@ -10,6 +10,22 @@ export interface Stack {
   readonly whose?: WhoseCode;
 }
 
+export const UNREAD: Stack = { frames: [] };
+
+/** How long a lane has to say where it is. One in a native call does not answer at all. */
+export const STACK_PATIENCE = 150;
+
+/** What the host asks of the inspector's thread. */
+export interface StackRequest {
+  readonly id: number;
+  readonly threadId: number;
+}
+
+export interface StackAnswer {
+  readonly id: number;
+  readonly stack: Stack;
+}
+
 /** The parameters of the inspector's `Runtime.evaluate` that read a lane's stack without its help. */
 export const READ_STACK = {
   expression: `(() => {

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { createRequire } from 'node:module';
 import { Child } from './child.mjs';
 import { asyncHooksOf } from './context.mjs';
@@ -19,18 +20,29 @@ class Registry {
   unregister() {}
 }
 
-/** A thread's stack cannot be read. Half the time it takes the mill a while to find that out. */
+/** A process's stack cannot be read. Half the time it takes the mill a while to find that out. */
 const inspectorOf = (thread) => ({
   Session: class {
-    connect() {}
     connectToMainThread() {}
     disconnect() {}
-    on() {}
     post(_method, _params, answer) {
       if (thread.process.random.chance(0.5)) thread.after(1, () => answer(new Error('No inspector')));
     }
   },
 });
+
+/** Nor can a thread's. This is the `Worker` that would read it, which takes a while to start. */
+const stackReaderOf = (thread) =>
+  class extends EventEmitter {
+    #readyAt = thread.loop.time + thread.process.random.between(5, 40);
+    unref() {}
+    async terminate() {}
+    postMessage({ id }) {
+      const wait =
+        Math.max(this.#readyAt - thread.loop.time, 0) + (thread.process.random.chance(0.5) ? 1 : 150);
+      thread.after(wait, () => this.emit('message', { id, stack: { frames: [] } }));
+    }
+  };
 
 function processOf(thread, require) {
   const { signals, process } = thread;
@@ -95,7 +107,7 @@ export function nodeOf(thread, load, more = {}) {
     piscina: piscinaOf(thread, (worker) => load(worker, 'worker').task),
     timers,
     'timers/promises': timerPromisesOf(thread),
-    worker_threads: workerThreadsOf(thread),
+    worker_threads: { ...workerThreadsOf(thread), Worker: stackReaderOf(thread) },
   };
 
   for (const [name, members] of Object.entries(more)) modules[name] = { ...modules[name], ...members };

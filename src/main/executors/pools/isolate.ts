@@ -18,8 +18,8 @@ export interface Isolate {
   post(message: ToLane, moved?: Movable[]): void;
   /** Delivers the messages that were posted before a slot's status was read. */
   catchUp(): void;
-  /** What it is executing now, or else the answer of `patience`, which it calls once it has asked. */
-  readStack(patience: () => Promise<Stack>): Promise<Stack>;
+  /** What it is executing now, if it says so within `STACK_PATIENCE`. */
+  readStack(): Promise<Stack>;
   end(): void;
 }
 

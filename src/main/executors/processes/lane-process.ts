@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { type Endpoint, expose } from 'comlink';
 import { killDescendants } from '../../../shared/children/process-table.js';
-import { Alarm, monotonicOrigin, now, queueMicrotask, setImmediate } from '../../../shared/clock.js';
+import { Alarm, monotonicOrigin, now, queueMicrotask, setImmediate, sleep } from '../../../shared/clock.js';
 import { decodeError } from '../../../shared/failure.js';
 import {
   type FromProcess,
@@ -13,7 +13,7 @@ import {
   toFrame,
 } from '../../../shared/lane/frames.js';
 import type { HandlerSource } from '../../../shared/lane/protocol.js';
-import type { Stack } from '../../../shared/lane/stack.js';
+import { STACK_PATIENCE, type Stack, UNREAD } from '../../../shared/lane/stack.js';
 import { ID_PREFIX } from '../../drivers/job-index.js';
 import type { Isolate, IsolateListener, IsolateSettings } from '../pools/isolate.js';
 import { RemoteSlots } from './remote-slots.js';
@@ -140,9 +140,10 @@ export class LaneProcess implements Isolate {
   /** Messages and changes of slots come in one stream, in order. */
   catchUp(): void {}
 
-  readStack(patience: () => Promise<Stack>): Promise<Stack> {
+  readStack(): Promise<Stack> {
     this.post({ type: 'stack' });
-    return Promise.race([new Promise<Stack>((resolve) => this.#awaitingStack.push(resolve)), patience()]);
+    const answer = new Promise<Stack>((resolve) => this.#awaitingStack.push(resolve));
+    return Promise.race([answer, sleep(STACK_PATIENCE, UNREAD, { ref: false })]);
   }
 
   end(): void {

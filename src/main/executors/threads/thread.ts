@@ -9,8 +9,7 @@ import type { Stack } from '../../../shared/lane/stack.js';
 import { ID_PREFIX } from '../../drivers/job-index.js';
 import type { Environment } from '../pools/environment.js';
 import type { Isolate, IsolateListener, IsolateSettings, Isolates } from '../pools/isolate.js';
-import { readThreadStack } from './thread-stack.js';
-import { Workers } from './workers.js';
+import { terminate, Workers } from './workers.js';
 
 /** Starts the threads of one pool. `early` has one already. */
 export class Threads implements Isolates {
@@ -47,7 +46,7 @@ class Thread implements Isolate {
   #alive = true;
 
   constructor(
-    workers: Workers,
+    private readonly workers: Workers,
     settings: IsolateSettings,
     preload: readonly HandlerSource[],
     private readonly listener: IsolateListener,
@@ -88,8 +87,8 @@ class Thread implements Isolate {
     void this.#listenForRings();
   }
 
-  readStack(patience: () => Promise<Stack>): Promise<Stack> {
-    return readThreadStack(this.#worker.threadId, patience);
+  readStack(): Promise<Stack> {
+    return this.workers.readStack(this.#worker);
   }
 
   post(message: ToLane, moved?: Movable[]): void {
@@ -101,7 +100,7 @@ class Thread implements Isolate {
   }
 
   end(): void {
-    void this.#worker.terminate();
+    if (this.#alive) terminate(this.#worker);
   }
 
   #readMessage(): boolean {

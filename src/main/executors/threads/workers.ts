@@ -4,8 +4,11 @@ import { fileURLToPath } from 'node:url';
 import type { MessagePort, Worker } from 'node:worker_threads';
 import type { Piscina } from 'piscina';
 import { between } from '../../../shared/checks.js';
+import { clearTimeout, setTimeout } from '../../../shared/clock.js';
 import type { Opening } from '../../../shared/lane/protocol.js';
+import { type Stack, UNREAD } from '../../../shared/lane/stack.js';
 import type { Environment } from '../pools/environment.js';
+import { StackReader } from './stack-reader.js';
 
 export const aMaxMemory = between(16, 2 ** 20);
 
@@ -14,6 +17,17 @@ export const aMaxMemory = between(16, 2 ** 20);
  * move a third of the young generation into the old, so that is kept small.
  */
 const YOUNG_MB = 24;
+
+const FIRST_REPEAT = 100;
+const LONGEST_REPEAT = 3_600_000;
+
+/** Ends a thread. If its stack is being read just then, only the reading ends, so it is told again until it has gone. */
+export function terminate(worker: Worker, repeatIn = FIRST_REPEAT): void {
+  const timer = setTimeout(terminate, repeatIn, worker, Math.min(2 * repeatIn, LONGEST_REPEAT)).unref();
+  // Each call adds a listener, and a native call may outlast many.
+  worker.setMaxListeners(0);
+  void worker.terminate().then(() => clearTimeout(timer));
+}
 
 /** Which thread a task is for. */
 interface Route {
@@ -28,6 +42,7 @@ export class Workers {
   readonly #piscina: Piscina;
   readonly #routeKey: symbol;
   readonly #withLane = new WeakSet<Worker>();
+  #stacks: StackReader | undefined;
   #destroyed: Promise<void> | undefined;
 
   constructor(
@@ -85,10 +100,24 @@ export class Workers {
     return { worker, answer: Promise.race([failed, answer]) };
   }
 
-  async destroy(): Promise<void> {
+  async readStack({ threadId }: Worker): Promise<Stack> {
+    if (this.#destroyed) return UNREAD;
+    if (!this.#stacks?.isOpen) this.#stacks = new StackReader();
+    return this.#stacks.read(threadId);
+  }
+
+  destroy(): Promise<void> {
+    this.#destroyed ??= this.#destroy();
+    return this.#destroyed;
+  }
+
+  async #destroy(): Promise<void> {
+    const piscina = this.#piscina;
     // Jest would report Piscina's async resource as an open handle.
-    if (!this.#destroyed) this.#piscina.emitDestroy();
-    this.#destroyed ??= this.#piscina.destroy();
-    await this.#destroyed;
+    piscina.emitDestroy();
+    const { threads } = piscina;
+    const destroyed = Promise.all([piscina.destroy(), this.#stacks?.close()]);
+    for (const worker of threads) terminate(worker);
+    await destroyed;
   }
 }
