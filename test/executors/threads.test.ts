@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { allowErrors } from '../support/errors.ts';
-import { failureOf, JOBS, nextEvent, openMill, runProgram } from '../support/mill.ts';
+import { failureOf, JOBS, nextEvent, openMill, runNode, runProgram } from '../support/mill.ts';
 
 const shared = () => new Int32Array(new SharedArrayBuffer(64));
 const oneThread = (options) => openMill({ jobs: JOBS, threads: 1, ...options });
@@ -122,6 +122,17 @@ test('the host survives another thread that ends while a stack is being read', a
     console.log(await mill.run('spin', 0, { timeout: 50, grace: 0 }).catch((error) => error.code));
     await Promise.all([other.terminate(), mill.close()]);`;
   expect(await runProgram(body)).toEqual({ code: 0, stdout: 'JOB_TIMEOUT\n', stderr: '' });
+});
+
+test('a job times out where the inspector is not permitted', async () => {
+  const model = process.allowedNodeEnvironmentFlags.has('--permission') ? '--permission' : '--experimental-permission';
+  const program = `import('threadmill').then(async ({ createMill }) => {
+    const mill = await createMill({ jobs: '${JOBS}', threads: 1 });
+    console.log(await mill.run('spin', 0, { timeout: 50, grace: 0 }).catch((error) => error.code));
+    await mill.close();
+  })`;
+  const ended = await runNode(model, '--allow-fs-read=*', '--allow-worker', '--eval', program);
+  expect(ended).toMatchObject({ code: 0, stdout: 'JOB_TIMEOUT\n' });
 });
 
 test('a job in a native call is reported at its timeout, and keeps its thread until the call returns', async () => {

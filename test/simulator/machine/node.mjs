@@ -23,6 +23,7 @@ class Registry {
 /** A process's stack cannot be read. Half the time it takes the mill a while to find that out. */
 const inspectorOf = (thread) => ({
   Session: class {
+    connect() {}
     connectToMainThread() {}
     disconnect() {}
     post(_method, _params, answer) {

@@ -7,8 +7,24 @@ const TRIES = 8;
 /** One reading may happen on a harmless callback of a finished job, so it is blamed only after this many in a row. */
 const SIGHTINGS = 4;
 
+let inspectable: Promise<boolean> | undefined;
+
+/** Where Node refuses the inspector, as its permission model does, a thread that connects to it aborts the process. */
+async function mayInspect(): Promise<boolean> {
+  try {
+    const session = new (await import('node:inspector')).Session();
+    session.connect();
+    session.disconnect();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Where a lane is, and in whose code. */
 export async function stuckStack(isolate: Isolate): Promise<Stack> {
+  inspectable ??= mayInspect();
+  if (!(await inspectable)) return UNREAD;
   let stack = await ownedStack(isolate);
   for (let seen = 1; seen < SIGHTINGS && typeof stack.whose === 'number'; seen++)
     stack = await ownedStack(isolate);

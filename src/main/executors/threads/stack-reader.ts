@@ -23,7 +23,7 @@ export class StackReader {
     const options = { workerData, execArgv: [], env: {} };
     this.#worker = detached(() => new Worker(new URL('./inspector-thread.js', import.meta.url), options));
     this.#worker.on('message', ({ id, stack }: StackAnswer) => this.#settle(id, stack));
-    // Node may be built without an inspector, or refuse its use. Stacks then go unread.
+    // Its exit follows, and the stacks go unread.
     this.#worker.on('error', () => {});
     this.#worker.on('exit', () => {
       this.isOpen = false;
