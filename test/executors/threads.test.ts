@@ -125,7 +125,9 @@ test('the host survives another thread that ends while a stack is being read', a
 });
 
 test('a job times out where the inspector is not permitted', async () => {
-  const model = process.allowedNodeEnvironmentFlags.has('--permission') ? '--permission' : '--experimental-permission';
+  const model = process.allowedNodeEnvironmentFlags.has('--permission')
+    ? '--permission'
+    : '--experimental-permission';
   const program = `import('threadmill').then(async ({ createMill }) => {
     const mill = await createMill({ jobs: '${JOBS}', threads: 1 });
     console.log(await mill.run('spin', 0, { timeout: 50, grace: 0 }).catch((error) => error.code));
