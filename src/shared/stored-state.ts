@@ -34,6 +34,10 @@ export const isLeased = (state: StoredState): boolean => state === 'claimed' || 
 
 const COUNTED = [...STORED_STATES, 'added', 'died', 'expired', 'oldestWaiting'] as const;
 
+const NO_COUNTS = Object.fromEntries(COUNTED.map((field) => [field, 0])) as Record<
+  (typeof COUNTED)[number],
+  number
+>;
+
 /** The counts of a queue that has never had a job. */
-export const noCounts = () =>
-  Object.fromEntries(COUNTED.map((field) => [field, 0])) as Record<(typeof COUNTED)[number], number>;
+export const noCounts = () => ({ ...NO_COUNTS });

@@ -15,9 +15,9 @@ const OLDEST_WAITING = `
     )
   )) FROM threadmill_counts AS line WHERE state = 'waiting' AND jobs > 0 GROUP BY queue`;
 
-export function count({ db }: Change): Map<string, Counts> {
+export function count({ db }: Change, brief: boolean): Map<string, Counts> {
   const queues = new Map<string, Counts>();
-  const oldest = new Map(db.all<[string, number]>(OLDEST_WAITING));
+  const oldest = new Map(brief ? [] : db.all<[string, number]>(OLDEST_WAITING));
   for (const [queue, state, jobs, entered, added, expired] of db.all<Row>(COUNTS)) {
     const counts = queues.get(queue) ?? { ...noCounts(), oldestWaiting: oldest.get(queue) ?? 0 };
     queues.set(queue, counts);

@@ -42,8 +42,10 @@ export class Queue {
     return jobs;
   }
 
-  count(): Counts {
-    const first = this.#positions.front(16).flatMap((position) => this.indexes.sequence.at(position) ?? []);
+  count(brief = false): Counts {
+    const first = brief
+      ? []
+      : this.#positions.front(16).flatMap((position) => this.indexes.sequence.at(position) ?? []);
     const oldestWaiting = first.length > 0 ? Math.min(...first.map((job) => job.dueAt || job.addedAt)) : 0;
     return { ...this.counts, waiting: this.#positions.size, oldestWaiting };
   }

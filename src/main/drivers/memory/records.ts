@@ -51,10 +51,10 @@ export class MemoryRecords implements Records {
     return { jobs, cursor: undefined };
   }
 
-  async count(): Promise<Map<string, Counts>> {
+  async count(options?: { brief: boolean }): Promise<Map<string, Counts>> {
     const counts = new Map<string, Counts>();
     for (const [name, queue] of this.jobs.queues) {
-      if (queue.counts.added > 0) counts.set(name, queue.count());
+      if (queue.counts.added > 0) counts.set(name, queue.count(options?.brief));
     }
     return counts;
   }

@@ -106,6 +106,7 @@ const COUNT = script(
   end
 
   local fields = call('HGETALL', counts)
+  if request.brief then return fields end
   for queue in branches(backlog, '') do
     table.insert(fields, 'oldestWaiting:' .. queue)
     table.insert(fields, oldestWaiting(queue))
@@ -119,12 +120,13 @@ export async function list(redis: RedisConnection, query: Query) {
   return { jobs: decodeJobs(columns), cursor };
 }
 
-export async function count(redis: RedisConnection): Promise<Map<string, Counts>> {
-  const fields = await redis.run<string[]>(COUNT, {});
+export async function count(redis: RedisConnection, brief = false): Promise<Map<string, Counts>> {
+  const fields = await redis.run<string[]>(COUNT, { brief });
   const queues = new Map<string, Counts>();
   for (let at = 0; at < fields.length; at += 2) {
-    const [what, ...rest] = String(fields[at]).split(':');
-    const queue = rest.join(':');
+    const field = String(fields[at]);
+    const colon = field.indexOf(':');
+    const [what, queue] = [field.slice(0, colon), field.slice(colon + 1)];
     const counts = queues.get(queue) ?? noCounts();
     counts[what as keyof Counts] = Number(fields[at + 1]);
     queues.set(queue, counts);

@@ -120,8 +120,8 @@ export class RedisRecords implements Records {
     return list(this.redis, query);
   }
 
-  count() {
-    return count(this.redis);
+  count(options?: { brief: boolean }) {
+    return count(this.redis, options?.brief);
   }
 
   lines(query: LineQuery) {

@@ -36,7 +36,7 @@ export class SqliteDriver implements Driver {
       const { rows, cursor } = await this.#call('list', byPosition(query));
       return { jobs: rows.map(toJob), cursor };
     },
-    count: () => this.#call('count'),
+    count: (options) => this.#call('count', options?.brief ?? false),
     lines: (query) =>
       pageOfLines(query, (range) => this.#call('tallyLines', query.queue, range, query.before)),
     cancel: async (ids, options) =>
