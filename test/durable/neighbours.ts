@@ -1,6 +1,6 @@
 import { jobRef, RetryAfter } from 'threadmill';
 import { expect, test } from 'vitest';
-import { countCalls, driverAt } from '../support/drivers.mjs';
+import { countCalls, driverAt, intercept } from '../support/drivers.mjs';
 import { gate, mainJob, nextEvent } from '../support/mill.ts';
 import { eventually } from './worker.ts';
 
@@ -57,6 +57,42 @@ export function neighbours(store) {
     const options = { limit: byTenant, limits: { tenant: ONE_AN_HOUR }, addAs: () => jobRef('call') };
     expect(await claimsToGetPast(backlog, options)).toBeLessThan(12);
   });
+
+  test.skipIf(store.name === 'MongoDB')(
+    'claims go on while a mass of throttled jobs is on its way back, and their key stays in order',
+    async () => {
+      const [passed, all, order] = [gate(), gate(), []];
+      const run = ({ tenant, number }) => {
+        if (tenant === 'other') passed.open();
+        else if (order.push(number) === 7000) all.open();
+      };
+      const limits = { tenant: { max: 1e6, per: '1h' } };
+      const producer = await store.producer({ limits });
+      await producer.limits.set('tenant', 'busy', { max: 1 });
+      const backlog = range(7000).map((number) => ({ tenant: 'busy', number }));
+      await producer.addMany(jobRef('call'), [...backlog, { tenant: 'other' }]);
+      let [returning, mostPassed] = [0, 0];
+      const connection = intercept(await driverAt(store.url), {
+        claim(claim, request) {
+          mostPassed = Math.max(mostPassed, returning);
+          return claim(request);
+        },
+        settle(settle, settlements, parks) {
+          returning = settlements.filter(({ state }) => state === 'waiting').length;
+          return settle(settlements, parks).finally(() => {
+            returning = 0;
+          });
+        },
+      });
+      const jobs = mainJob('call', run, { limit: byTenant });
+      const mill = await store.mill({ connection, jobs, limits });
+      await passed.opened;
+      expect(mostPassed).toBeGreaterThanOrEqual(1000);
+      await mill.limits.set('tenant', 'busy', { max: 1e6 });
+      await all.opened;
+      expect(order).toEqual(range(7000));
+    },
+  );
 
   test('more queues than a worker attends to at once cost a few claims each', async () => {
     const mill = await store.producer();

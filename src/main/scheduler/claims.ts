@@ -140,8 +140,7 @@ export class Claims {
     }
     // Whatever is still in a lane is at least as high as `top`.
     queue.floor = queue.size > 0 ? Math.min(top, queue.floor) : top;
-    const { throttling } = queue;
-    const passing = this.groups.noteCapped(jobs, claim);
+    const isOutOfOrder = this.groups.noteClaim(jobs, claim);
     const works = connection.works(queue.name);
     let handler = this.registry.get(name);
     let size = 0;
@@ -165,9 +164,7 @@ export class Claims {
         table.add(job, State.Gathering);
         members.push(job);
       } else table.add(job, queue.needsPermit(handler) ? State.Claimed : State.Ready);
-      const overtakes =
-        (passing.size > 0 && passing.has(stored)) || throttling.mustFollow(stored, stored.group);
-      if (!works || overtakes || stored.priority <= throttling.shed) this.groups.giveBack(job, stored.group);
+      if (!works || isOutOfOrder(stored)) this.groups.giveBack(job, stored.group);
       else if (stored.lost > 0) this.#comeBack(job);
     }
     this.latest = handler;

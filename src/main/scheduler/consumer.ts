@@ -137,7 +137,7 @@ export class Consumer implements ClaimHolder {
   /** Claims for a queue, if `share` of its jobs could start now and it holds too few. */
   topUp(queue: Queue, share: number, rivals: number, time: number): void {
     const { throttling } = queue;
-    if (queue.claiming || throttling.returning.size > 0) return;
+    if (queue.claiming || !throttling.mayClaim) return;
     const { durable, inline } = this.connection;
     const blind = queue.vacancies > 0 && this.queues.isBlind(queue);
     const bytes = durable ? bytesFor(rivals) : Infinity;
@@ -147,9 +147,7 @@ export class Consumer implements ClaimHolder {
     const needed = queue.outranked || (share > 0 && !blind && queue.usable === 0);
     if (durable && !this.#claims.affords(needed)) return;
     const surplus = surplusFor(queue, count);
-    throttling.surplus = surplus;
-    throttling.claimFollowsRefusal = throttling.throttled > 0;
-    throttling.throttled = 0;
+    throttling.claimBegins(surplus);
     queue.served = true;
     const caps = inline ? NO_CAPS : this.#requests.caps(surplus > 0 ? 1 : MAX_CLAIM, throttling.uncapped);
     const { count: jobs, after = queue.tenantTurns.after(queue) } = this.batcher.toClaim(

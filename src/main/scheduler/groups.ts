@@ -40,28 +40,34 @@ export class Groups {
     return claim.caps.get(job.name) === 0 || (this.#backlogged.get(groupKey(queue.name, group)) ?? 0) > now();
   }
 
+  /** Takes note of what a claim has brought. Returns a test for its jobs that are out of order, and must go back. */
+  noteClaim(jobs: readonly StoredJob[], claim: Claim): (job: StoredJob) => boolean {
+    const { throttling } = claim.queue;
+    if (throttling.uncapped.size > 0) throttling.uncapped.clear();
+    const passing = claim.caps.size > 0 ? this.#noteCapped(jobs, claim) : undefined;
+    return (job) =>
+      job.priority <= throttling.shed || throttling.mustFollow(job, job.group) || passing?.has(job) === true;
+  }
+
   /**
    * For a claim that brought limited jobs without their keys. It remembers the groups of which it took all that it
    * could, and returns the jobs that it reached only by passing over others, whose keys may be the same.
    */
-  noteCapped(jobs: readonly StoredJob[], { queue, caps }: Claim): ReadonlySet<StoredJob> {
-    const keyless = new Set(
-      caps.size > 0 ? jobs.filter((job) => caps.has(job.name) && this.#lacksKeys(job)) : [],
-    );
+  #noteCapped(jobs: readonly StoredJob[], { queue, caps }: Claim): ReadonlySet<StoredJob> | undefined {
+    const isKeyless = (job: StoredJob) => caps.has(job.name) && this.#lacksKeys(job);
+    if (!jobs.some(isKeyless)) return undefined;
     const passing = new Set<StoredJob>();
-    queue.throttling.uncapped.clear();
-    if (keyless.size === 0) return passing;
     const counts = new Map<string, number>();
     const passed = new Set<string>();
     for (const job of jobs) {
       const { group, name, tenant } = job;
       if (group === '') continue;
       if (passed.has(groupFor(name, [], tenant))) passing.add(job);
-      if (keyless.has(job)) queue.throttling.uncapped.add(name);
+      if (isKeyless(job)) queue.throttling.uncapped.add(name);
       const count = (counts.get(group) ?? 0) + 1;
       counts.set(group, count);
       if (count !== caps.get(name)) continue;
-      if (keyless.has(job)) passed.add(group);
+      if (isKeyless(job)) passed.add(group);
       else this.#remember(queue, group, 0);
     }
     return passing;

@@ -1,6 +1,9 @@
 import { Alarm, now } from '../../shared/clock.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 
+/** With this many throttled jobs from one claim, their way back takes long enough for the next claim not to wait. */
+const MANY = 1000;
+
 /** How limits have lately held back one queue. Times are readings of `now`. */
 export class Throttling {
   /** Until then its rate allows nothing. */
@@ -11,8 +14,8 @@ export class Throttling {
   /** A schema has yet to pass the data of jobs that are asking, and the next must not overtake them. */
   validating = false;
   /**
-   * By group, the first of its jobs that are on their way back to the store. Its later jobs follow, and the queue
-   * claims nothing until all are back, so that no job overtakes one of its group.
+   * By group, the first of its jobs that are on their way back to the store. Its later jobs follow, so that no job
+   * overtakes one of its group. So do the returned ones, if a claim brings them again before this is cleared.
    */
   readonly returning = new Map<string, StoredJob>();
   /** Some of those jobs are with the settler. */
@@ -38,6 +41,30 @@ export class Throttling {
   largeRefusals = 0;
   #granted = 0;
   #alarm: Alarm | undefined;
+  #sentBeforeClaim = 0;
+  /** Since claims have been full, one has brought many jobs only to send them after others. */
+  #wastedClaim = false;
+
+  /**
+   * Jobs that are on their way back could be overtaken, or kept from starting by claims that never pause. So a queue waits
+   * for them, unless it is getting past a mass of throttled jobs and has sent back no other.
+   */
+  get mayClaim(): boolean {
+    if (this.returning.size === 0) return true;
+    return this.claimWasFull && this.throttled >= MANY && this.#sentUnthrottled === 0 && !this.#wastedClaim;
+  }
+
+  get #sentUnthrottled(): number {
+    return this.sent - this.#sentBeforeClaim - this.throttled;
+  }
+
+  claimBegins(surplus: number): void {
+    this.#wastedClaim = this.claimWasFull && (this.#wastedClaim || this.#sentUnthrottled >= MANY);
+    this.#sentBeforeClaim = this.sent;
+    this.surplus = surplus;
+    this.claimFollowsRefusal = this.throttled > 0;
+    this.throttled = 0;
+  }
 
   /** Whether a job comes after one of this group that is on its way back. An earlier one stays, and keeps its turn. */
   mustFollow({ priority, position }: StoredJob, group: string): boolean {
