@@ -16,6 +16,12 @@ const LONGEST_RENEWAL_WAIT = 3000;
 const EMPTY_CLAIM_EVERY = 1;
 const LONGEST_REST = 50;
 
+/**
+ * A poll costs the store more with each queue that has work. So after a slow one, the next that nothing is due for waits
+ * this many times as long as it took, but no more than this many milliseconds for each such queue.
+ */
+const [REST_AFTER_SLOW, REST_FOR_A_QUEUE] = [10, 0.5];
+
 interface PollerHost extends JobStore {
   readonly holder: Pick<ClaimHolder, 'leasesHoldUntil' | 'emptyClaims'>;
   readonly cancellations: Pick<Cancellations, 'expire'>;
@@ -82,14 +88,17 @@ export class Poller {
   async #poll(): Promise<void> {
     if (!this.#active) return;
     const { connection } = this;
-    let next = Math.min(
-      connection.driver.traits.pollEvery,
-      connection.durable ? connection.lease / 2 : Infinity,
-    );
+    const began = now();
+    const latest = connection.durable ? connection.lease / 2 : Infinity;
+    let next = Math.min(connection.driver.traits.pollEvery, latest);
     try {
       const [{ ready, dueIn, expired = [] }] = await Promise.all([this.poll(), connection.pauses.refresh()]);
       const worked = ready.filter(({ queue }) => !queue.startsWith(RESERVED_QUEUES));
       connection.hints.tell(worked.map(({ queue, priority }) => ({ kind: 'ready', queue, priority })));
+      next = Math.max(
+        next,
+        Math.min(REST_AFTER_SLOW * (now() - began), REST_FOR_A_QUEUE * ready.length, latest),
+      );
       next = Math.min(next, Math.max(dueIn, connection.durable ? this.#rest() : 0));
       if (expired.length > 0) {
         await connection.cancellations.expire(expired);
