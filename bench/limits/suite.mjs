@@ -37,6 +37,22 @@ const slowdown = (store, load, jobs, timeOf) => ({
   },
 });
 
+/** How long a job of a fresh key waits behind `keys`, once with a worker that was running and once with a new one. */
+const freshKey = (store, load, keys, options) =>
+  [true, false].map((running) => ({
+    name: `${store}: a fresh key behind ${load}, added ${running ? 'while' : 'before'} the worker runs`,
+    unit: 'ms',
+    better: 'lower',
+    target: { atMost: 1000 },
+    contenders: ['threadmill'],
+    async measure(_, servers) {
+      const { waitOfFreshKey } = await import('./neighbours.mjs');
+      return waitOfFreshKey(await emptyOf(store, servers), keys(), { ...options, running });
+    },
+  }));
+
+const emptyOf = (store, { redis, postgres }) => emptyStore(store, store === 'Redis' ? redis : postgres);
+
 export const scenarios = [
   {
     name: 'strict API: 429s drawn',
@@ -85,9 +101,9 @@ export const scenarios = [
     unit: 'jobs/s',
     target: { ratio: 0.7, against: [UNLIMITED] },
     contenders: ['threadmill', UNLIMITED],
-    async measure({ unlimited }, { redis, postgres, relayPorts }) {
+    async measure({ unlimited }, { relayPorts, ...servers }) {
       const { drainRate } = await import('./round-trip.mjs');
-      const near = await emptyStore(store, store === 'Redis' ? redis : postgres);
+      const near = await emptyOf(store, servers);
       const far = Object.assign(new URL(near), { port: relayPorts[store] }).href;
       return drainRate(near, far, unlimited ? undefined : { max: 1_000_000, per: '1s' });
     },
@@ -95,6 +111,29 @@ export const scenarios = [
   ...['memory', 'PostgreSQL'].flatMap((store) => [
     slowdown(store, '100,000 keys', 100_000, (drain, keys) => drain([...keys.keys()])),
     slowdown(store, 'behind 100,000 jobs of a throttled key', 30_000, (drain, keys) => drain(keys, 100_000)),
+  ]),
+  ...['PostgreSQL', 'Redis'].flatMap((store) =>
+    freshKey(store, '100,000 throttled jobs from a jobRef', () => Array(100_000).fill('flood'), {
+      byName: true,
+    }),
+  ),
+  ...['memory', 'PostgreSQL', 'Redis'].flatMap((store) => [
+    ...freshKey(store, '40,000 throttled keys', () => Array.from({ length: 40_000 }, (_, index) => index)),
+    {
+      name: `${store}: a job in 10,000 queues, against 100`,
+      unit: 'times the CPU',
+      better: 'lower',
+      target: { atMost: 1.5 },
+      contenders: ['threadmill'],
+      nodeFlags: ['--expose-gc'],
+      async measure(_, servers) {
+        const { cpuPerJob } = await import('./neighbours.mjs');
+        const cpuOf = async (...load) => cpuPerJob(await emptyOf(store, servers), ...load);
+        await cpuOf(100, 10_000);
+        const usual = await cpuOf(100, 100_000);
+        return (await cpuOf(10_000, 100_000)) / usual;
+      },
+    },
   ]),
 ];
 
