@@ -151,6 +151,8 @@ export async function claim(redis: RedisConnection, request: Claim): Promise<Sto
   const bytes = finite(request.bytes ?? Infinity);
   const after = Array.from(request.after ?? [], ([priority, tenant]) => [String(priority), tenant]);
   const sent = { ...request, caps, bytes, after, except: request.except ?? [] };
+  // Many queues claim at once, and a write to the socket costs more than a few jobs do.
+  redis.cork();
   const reply = await redis.run<[token: string, jobs: Columns] | null>(CLAIM, sent);
   return reply ? decodeJobs(reply[1], reply[0]) : [];
 }

@@ -1,4 +1,4 @@
-import { Alarm, now } from '../../../shared/clock.js';
+import { Alarm, now, queueMicrotask } from '../../../shared/clock.js';
 import { StoreError } from '../../../shared/errors.js';
 import { Calls, type Check } from '../calls.js';
 import { NoAnswerError } from '../deadline.js';
@@ -120,6 +120,15 @@ export class RedisConnection implements Channel {
     for (const stamp of stamps) this.#stamps.delete(stamp);
     if (latest) this.#stamps.add(latest);
     return reply;
+  }
+
+  /** Makes the commands of this turn leave in one write. */
+  cork(): void {
+    const client = this.#client;
+    if (client?.status !== 'ready' || isCluster(client)) return;
+    const { stream } = client;
+    stream.cork();
+    queueMicrotask(() => stream.uncork());
   }
 
   /** The fields of INFO on the server that holds our keys, or none if it refuses to tell. */
