@@ -1,5 +1,6 @@
 import { InvalidOptionError } from '../shared/errors.js';
 import { runnerFor } from '../shared/job/batch-runner.js';
+import type { Link } from '../shared/job/link.js';
 import { Runner } from '../shared/job/runner.js';
 import { importJobs } from '../shared/job-file.js';
 import type { HandlerSource } from '../shared/lane/protocol.js';
@@ -25,9 +26,9 @@ export class Handlers {
     return this.#source(index).name;
   }
 
-  ready(index: number): Runner | undefined {
+  readyFor(index: number, link: Link): Runner | undefined {
     const runner = this.#runners[index];
-    return runner?.ready ? runner : undefined;
+    return runner?.isReadyFor(link) ? runner : undefined;
   }
 
   async load({ index, name, file, sources, plugins }: HandlerSource): Promise<Runner> {
@@ -44,9 +45,9 @@ export class Handlers {
     return this.#runners[index];
   }
 
-  async prepare(index: number): Promise<Runner> {
+  async prepareFor(index: number, link: Link): Promise<Runner> {
     const runner = this.#runners[index] ?? (await this.load(this.#source(index)));
-    await runner.prepare();
+    await runner.prepareFor(link);
     this.plugins.lookForProvider();
     return runner;
   }

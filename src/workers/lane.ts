@@ -119,13 +119,13 @@ export class Lane {
     if (shares) this.#sharing.set(position, link);
     else this.running = link;
     this.#shareClock.isOn = shares;
-    const runner = this.handlers.ready(index);
+    const runner = this.handlers.readyFor(index, link);
     return runner ? this.#run(runner, link, data) : this.#prepareAndRun(link, data);
   }
 
   #prepareAndRun(link: ThreadLink, data: Payload): Promise<void> {
     return this.origin
-      .run({ preparing: link }, () => this.handlers.prepare(link.handler))
+      .run({ preparing: link }, () => this.handlers.prepareFor(link.handler, link))
       .then(
         (runner) => {
           if (!link.isRunning()) return this.#fail(link, link.stopReason());

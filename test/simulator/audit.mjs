@@ -44,25 +44,22 @@ export function idsInBatch(mill, id) {
 const stepWatches = new WeakMap();
 
 /**
- * No code of a job sees its suspension, or the reading of its steps. Each listener gets the signal of a run with steps:
- * `resume` before they are read, and `finish` as the run ends. It may return a callback for when that is done.
+ * No code of a job sees its suspension. `listener` gets the signal of each run with steps as that ends, and may return
+ * a callback for when its steps have ended too.
  */
-export function watchSteps({ Steps: { prototype } }, thread, listeners) {
+export function watchSteps({ Steps: { prototype } }, thread, listener) {
   const isWatched = stepWatches.has(prototype);
-  thread.stepListeners = [listeners, ...(thread.stepListeners ?? [])];
+  thread.stepListeners = [listener, ...(thread.stepListeners ?? [])];
   stepWatches.set(prototype, new WeakRef(thread));
-  for (const name of isWatched ? [] : Object.keys(listeners)) {
-    const method = prototype[name];
-    prototype[name] = function () {
-      const afterwards = stepWatches
-        .get(prototype)
-        .deref()
-        .stepListeners.map((each) => each[name](this.link.signal));
-      const result = method.call(this);
-      for (const callback of afterwards) if (callback) result.then(callback, callback);
-      return result;
-    };
-  }
+  if (isWatched) return;
+  const { finish } = prototype;
+  prototype.finish = function () {
+    const { stepListeners } = stepWatches.get(prototype).deref();
+    const afterwards = stepListeners.map((each) => each(this.link.signal));
+    const finished = finish.call(this);
+    for (const callback of afterwards) if (callback) finished.then(callback, callback);
+    return finished;
+  };
 }
 
 function auditTable(table) {

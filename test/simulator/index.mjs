@@ -43,6 +43,9 @@ const V8_FLAGS = [
   '--single-threaded-gc',
 ];
 
+/** glibc would otherwise clear each lane's 4 MB of pipes, and never give them back. */
+const ENVIRONMENT = { ...process.env, MALLOC_MMAP_THRESHOLD_: String(2 ** 20) };
+
 const options = { ignore: flags.ignore?.split(','), plant: flags.plant, stress: flags.stress?.split(',') };
 
 if (options.stress?.some((each) => !STRESSES.includes(each)))
@@ -94,7 +97,10 @@ async function search(first, count, time) {
     `${totals.events} events, ${(totals.time / 3_600_000).toFixed(1)} virtual hours, ${[...failures.values()].flat().length} failed.`;
 
   async function start() {
-    const child = fork(new URL(import.meta.url), process.argv.slice(2), { execArgv: V8_FLAGS });
+    const child = fork(new URL(import.meta.url), process.argv.slice(2), {
+      execArgv: V8_FLAGS,
+      env: ENVIRONMENT,
+    });
     await once(child, 'message');
     return child;
   }

@@ -71,3 +71,38 @@ describe.each(['main', 'thread', 'process'])('in %s', (runIn) => {
       },
     ));
 });
+
+describe('beside a job that blocks their thread', () => {
+  const sharing = (options) => only({ runIn: 'thread', perThread: 20, ...options });
+  const blocker = { name: 'job', steps: [{ takes: 3000, by: 'spinning' }] };
+  const inMemory = { stores: [], connections: { default: 'memory' } };
+
+  test('a sleep lasts its whole time', () =>
+    scenario({ ...inMemory, definitions: sharing() }, async (world) => {
+      const worker = await open(world, { threads: 1 });
+      const program = job({ step: 'first' }, { sleep: 'nap', lasts: 1500 });
+      const { requests } = await addMany(worker, [program, blocker]);
+      await finishAll(world);
+      const [first, second] = requests[0].runs;
+      expect(second.startedAt - first.endedAt).toBeGreaterThan(1490);
+    }));
+
+  test('jobs that resume count against a rate when their code begins', () =>
+    scenario(
+      {
+        ...inMemory,
+        definitions: [...sharing({ limits: [{ name: 'api' }] }), ...sharing({ name: 'free' })],
+        limits: { api: { max: 2, per: 1000 } },
+      },
+      async (world) => {
+        const worker = await open(world, { threads: 1 });
+        const { requests } = await addMany(worker, Array(4).fill(job({ waitFor: 'go' })));
+        await world.sleep(5000);
+        const sends = requests.map((request) => send(worker, request.job, 'go'));
+        await world.sleep(0.1);
+        await Promise.all([...sends, add(worker, { ...blocker, name: 'free' })]);
+        await finishAll(world);
+        expect(requests.map(({ runs }) => runs.length)).toEqual([2, 2, 2, 2]);
+      },
+    ));
+});

@@ -63,9 +63,9 @@ export class MainExecutor<T extends Task> implements Executor<T> {
       link.takePlace(size, this.#freePlace);
     }
     this.listener.handed(task);
-    if (runner.ready) this.#start(task, link);
+    if (runner.isReadyFor(link)) this.#start(task, link);
     else {
-      isolated(() => runner.prepare()).then(
+      isolated(() => runner.prepareFor(link)).then(
         () => this.#prepared(task, link),
         (error) => this.#end(task, link, toError(error)),
       );

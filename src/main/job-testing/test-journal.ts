@@ -1,3 +1,4 @@
+import { now } from '../../shared/clock.js';
 import { decode } from '../../shared/codec/decode.js';
 import { snapshotText } from '../../shared/snapshot.js';
 import { type Entry, keyOfEntry, type SentEvent } from '../../shared/steps/entries.js';
@@ -40,7 +41,7 @@ export class TestJournal {
   }
 
   open(): Opened {
-    return { entries: [...this.#entries.values()], ended: 0, now: this.clock.now };
+    return { entries: [...this.#entries.values()], ended: 0, origin: this.clock.now - now() };
   }
 
   save({ entries, drop }: Changes): void {

@@ -120,7 +120,7 @@ export class TestMill implements ChildRunner {
   async #stretch({ definition, trace, underStep }: TestedJob, link: TestLink, data: () => unknown) {
     const runner = this.#runners.get(definition) ?? new Runner(definition);
     this.#runners.set(definition, runner);
-    await runner.prepare();
+    await runner.prepareFor(link);
     // Nobody reads what a child yields.
     if (!underStep) link.outlet = new TestOutlet(link, trace.items);
     const stopListening = link.listen();

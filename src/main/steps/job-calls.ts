@@ -44,6 +44,8 @@ export function stepCalls({ admission, calls }: StepCallsHost): Record<string, J
   async function checkWaits(caller: ClaimedJob | undefined, { afterEvent, groups }: Question): Promise<News> {
     const [from, { retry, wasRevived }] = running(caller);
     const { connection, job } = from;
+    // Opening the journal does not do this, since the job may yet go back unstarted.
+    if (wasRevived) from.history.steps = 'stored';
     const done = revived.get(from) ?? new Set();
     for (const group of wasRevived ? groups : []) {
       if (!group.only || done.has(group.id)) continue;

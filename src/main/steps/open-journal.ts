@@ -58,10 +58,10 @@ export class OpenJournal {
     this.#drop = [...reader.strays, ...all.flatMap((filed) => (kept.has(filed) ? [] : filed.numbers))];
     this.#numbers.clear();
     for (const [key, { numbers }] of current) this.#numbers.set(key, numbers);
-    if (history.steps) history.steps = 'stored';
     history.waitingFor = undefined;
     const entries = await this.#ofThisData(Array.from(kept, ({ entry }) => entry));
-    return { entries, ended: reader.ended, now: connection.time.toEpoch(now()) };
+    const time = now();
+    return { entries, ended: reader.ended, origin: connection.time.toEpoch(time) - time };
   }
 
   /** A rerun has new data, for which the steps so far are no use. Only the events that they took stay taken. */

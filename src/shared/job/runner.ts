@@ -23,8 +23,18 @@ export class Runner {
     this.ready = !definition.setup && !definition.teardown;
   }
 
+  /** Whether the job can start at once. If not, it must wait for `prepareFor`. */
+  isReadyFor(link: Link): boolean {
+    return this.ready && !link.resumes;
+  }
+
+  /** Stored steps are read before the job counts as started, so that a limit counts it when its code begins. */
+  prepareFor(link: Link): Promise<void> {
+    return link.resumes ? this.#prepare().then(() => stepsOf(link).resume()) : this.#prepare();
+  }
+
   /** Runs `setup` once. If it fails, the next job tries again. */
-  prepare(): Promise<void> {
+  #prepare(): Promise<void> {
     this.#preparing ??= this.#setUp().finally(() => {
       this.#preparing = undefined;
     });
@@ -42,10 +52,6 @@ export class Runner {
     if (input && !validated) {
       return Promise.resolve(validate(input, data, name)).then((output) => this.run(output, link, true));
     }
-    if (link.resumes && !link.steps)
-      return stepsOf(link)
-        .resume()
-        .then(() => (link.isRunning() ? this.run(data, link, true) : Promise.reject(link.stopReason())));
     link.context = this.#context;
     let result: unknown;
     try {

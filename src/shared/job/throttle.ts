@@ -1,9 +1,9 @@
 import { aFunction } from '../checks.js';
-import { monotonicOrigin, now } from '../clock.js';
 import { toError } from '../failure.js';
 import { aCallLimit, aTrueCost, type CallLimits, type ChargedLimit } from '../limit-use.js';
 import { heed, isRetryAfter, lengthened, MAX_DEFERRALS, type Pause, pauseAskedBy } from '../retry-after.js';
 import type { Link } from './link.js';
+import { compareClocks, millTime } from './mill-clock.js';
 
 /**
  * Calls `call` once the limits allow it. If it throws `RetryAfter`, or gets a response that asks for a
@@ -16,19 +16,6 @@ export type JobThrottle = <Result>(
 
 /** A permit that is older than this many milliseconds when it is read is asked for again, up to a number of times. */
 const [FRESH_FOR, MOST_TRIES] = [500, 3];
-
-/** Permits are timed on the mill's clock. In a lane's process that reads `shift` more than `now`, which is asked once. */
-let shift = 0;
-let clocksCompared: Promise<void> | undefined;
-
-const millTime = (): number => now() + shift;
-
-function compareClocks(link: Link): Promise<void> {
-  clocksCompared ??= link.call<number>('clock').then((origin) => {
-    shift = monotonicOrigin() - origin;
-  });
-  return clocksCompared;
-}
 
 export const throttleFor =
   (link: Link): JobThrottle =>

@@ -1,6 +1,6 @@
-import { now } from '../clock.js';
 import { PermanentError } from '../errors.js';
 import type { Link } from '../job/link.js';
+import { millTime } from '../job/mill-clock.js';
 import {
   type CheckpointEntry,
   type Entry,
@@ -41,7 +41,7 @@ export class Journal {
     private readonly link: Link,
     opened: Opened,
   ) {
-    this.#origin = opened.now - now();
+    this.#origin = opened.origin;
     this.taken = new Set(takenEvents(opened.entries));
     for (const entry of opened.entries) {
       this.#set(keyOfEntry(entry), entry);
@@ -53,11 +53,11 @@ export class Journal {
 
   /** The store's time, never ahead of it by much. */
   get now(): number {
-    return Math.floor(this.#origin + now());
+    return Math.floor(this.#origin + millTime());
   }
 
   set now(time: number) {
-    this.#origin = Math.max(this.#origin, time - now());
+    this.#origin = Math.max(this.#origin, time - millTime());
   }
 
   get entries(): Iterable<Entry> {

@@ -8,7 +8,8 @@ export interface Opened {
   readonly entries: Entry[];
   /** How many of the job's children are known to have ended. */
   readonly ended: number;
-  readonly now: number;
+  /** The store's time when the mill's `now` read 0. A busy thread may read this answer long after it was given. */
+  readonly origin: number;
 }
 
 /** The argument of `saveSteps`, which answers whether the mill is closing. */

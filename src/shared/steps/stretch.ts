@@ -1,6 +1,7 @@
 import { detached } from '../async-context.js';
 import { Alarm, now, setImmediate } from '../clock.js';
 import type { Link } from '../job/link.js';
+import { compareClocks } from '../job/mill-clock.js';
 import { forgetRunning } from '../job/running-classes.js';
 import type { StepEntry } from './entries.js';
 import { Journal } from './journal.js';
@@ -41,7 +42,8 @@ export class Stretch {
   readonly #alarm = new Alarm(() => this.#checkAgain());
 
   constructor(private readonly link: Link) {
-    this.opened = link.call<Opened>('openSteps').then((opened) => {
+    const open = () => link.call<Opened>('openSteps');
+    this.opened = (link.crosses === 'processes' ? compareClocks(link).then(open) : open()).then((opened) => {
       const journal = new Journal(link, opened);
       this.open = { journal, waits: new Waits(journal, opened.ended) };
       return this.open;

@@ -36,6 +36,8 @@ export function checkEvents(world) {
       member.process.trouble(0, world.time, 'link') > 0;
     const isSlowToStop =
       member.process.trouble(0, world.time, 'stall') > 0 ||
+      // A job with steps has not ended until their calls have.
+      (world.setup.stepping && member.process.trouble(0, world.time, 'link') > 0) ||
       [...ledger.running].some((run) => run.member === member);
     const isIgnored = isSlowToStop && error.message.includes('was told to stop');
     const isOfLease = error.message.includes('lost its lease') && couldLoseLease(member, 0);

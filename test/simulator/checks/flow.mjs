@@ -162,8 +162,10 @@ export function checkExpiry(world) {
   });
 
   world.on('event', (member, event, { id, error: reason, data }) => {
-    const { options, calledAt, member: caller } = ledger.requests[data?.tag] ?? {};
+    const { options, calledAt, member: caller, program, runs } = ledger.requests[data?.tag] ?? {};
     if (event !== 'cancelled' || reason?.code !== 'JOB_EXPIRED' || !options) return;
+    // A job that is cancelled between attempts keeps its last error, which may be that of a child.
+    if (program && runs.some(({ outcome }) => outcome === 'threw')) return;
     const earliest = calledAt + (options.delay ?? 0) + (options.expiresIn ?? Infinity) - error;
     if (world.time < earliest && isUntroubled(caller, 0) && !caller.clockJumped)
       world.fail(

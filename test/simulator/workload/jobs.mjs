@@ -30,18 +30,13 @@ export function defineJobs(threadmill, thread, node) {
 
   /** By their signal, the runs that follow a program. */
   const stepping = new WeakMap();
-  /** By signal, the async context in which a run began to read its steps. Here no promise carries it to the code. */
-  const contexts = new WeakMap();
   const { snapshot } = node.require('async_hooks');
-  watchSteps(threadmill, thread, {
-    resume: (signal) => void contexts.set(signal, snapshot()),
-    finish(signal) {
-      const run = stepping.get(signal);
-      if (!run) return undefined;
-      ledger.end(run, 'suspended');
-      run.awaitsSteps = true;
-      return () => thread.alive && Object.assign(run, { awaitsSteps: false, endedInEvent: world.events });
-    },
+  watchSteps(threadmill, thread, (signal) => {
+    const run = stepping.get(signal);
+    if (!run) return undefined;
+    ledger.end(run, 'suspended');
+    run.awaitsSteps = true;
+    return () => thread.alive && Object.assign(run, { awaitsSteps: false, endedInEvent: world.events });
   });
 
   function perform(data, job) {
@@ -56,7 +51,7 @@ export function defineJobs(threadmill, thread, node) {
 
   function follow(run, job) {
     const { takes, ticks, adds, throttles, reports, retires } = run.step;
-    run.resume = (run.request.program && contexts.get(job.signal)) || snapshot();
+    run.resume = snapshot();
     if (retires) job.retireThread();
     if (reports) {
       job.log('began');
