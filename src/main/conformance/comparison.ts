@@ -79,15 +79,15 @@ class Comparison {
   }
 
   async settle(): Promise<void> {
-    const settlements = this.#held.splice(this.#below(3), 8).map((job) => {
+    const jobs = this.#held.splice(this.#below(3), 8);
+    const settlements = jobs.map((job) => {
       const state = this.#pick(OUTCOMES);
       return settlement(job, state, { discard: isFinal(state) && !job.parent && this.#below(4) === 0 });
     });
     const expected = settlements.flatMap((each) => this.#model.settle(each));
     const refusals = await this.store.driver.settle(settlements, []);
     assertSameItems(refusals.map(describe), expected.map(describe));
-    const rerun = idsOf(expected.filter(({ reason }) => reason === 'rerun'));
-    this.#held.push(...settlements.map(({ job }) => job).filter(({ id }) => rerun.includes(id)));
+    this.#keepHeld(jobs, expected);
   }
 
   async suspend(): Promise<void> {
@@ -98,9 +98,15 @@ class Comparison {
       settlement(job, 'delayed', { wake: { events: this.#below(3), children: Infinity } }),
     );
     const expected = settlements.flatMap((each) => this.#model.settle(each));
-    assertSameItems(lost ?? [], idsOf(expected));
+    assertSameItems(lost ?? [], idsOf(expected.filter(({ reason }) => reason === 'lost')));
     assertSameItems((await this.store.driver.settle(settlements, [])).map(describe), expected.map(describe));
+    this.#keepHeld(jobs, expected);
     await this.store.poll();
+  }
+
+  #keepHeld(jobs: readonly StoredJob[], refusals: readonly Refusal[]): void {
+    const rerun = idsOf(refusals.filter(({ reason }) => reason === 'rerun'));
+    this.#held.push(...jobs.filter(({ id }) => rerun.includes(id)));
   }
 
   async post(): Promise<void> {

@@ -8,6 +8,7 @@ import { delivery } from './delivery.js';
 import { expiry } from './expiry.js';
 import { journals } from './journals.js';
 import { journalEvents } from './journals-events.js';
+import { journalReruns } from './journals-reruns.js';
 import { journalSharing } from './journals-sharing.js';
 import { journalWaking } from './journals-waking.js';
 import { keys } from './keys.js';
@@ -39,6 +40,7 @@ export const conformance: readonly ConformanceCase[] = [
   ...journals,
   ...journalEvents,
   ...journalWaking,
+  ...journalReruns,
   ...journalSharing,
   ...cells,
   ...sharing,

@@ -218,25 +218,6 @@ export const journalWaking = [
     await journal.expectState('a', 'waiting');
   }),
 
-  journaled(
-    'next data takes over when a job is delayed, and does not hold it back',
-    async (journal, store) => {
-      for (const events of [1, 0]) {
-        const id = `${events}`;
-        const job = await journal.start(id, { key: id, data: '1' });
-        await journal.write(job);
-        await store.add(newJob('duplicate', { key: id, data: '2', rerun: true }));
-        await journal.suspend(job, { events });
-        await store.expect(id, { data: '2' });
-        await journal.post(id, ['x']);
-        await store.poll();
-        const woken = await store.claimOne();
-        assert.equal(woken.data, '2');
-        assert.deepEqual(await store.settle(woken, 'completed'), []);
-      }
-    },
-  ),
-
   flowing('a delayed job keeps its order key, and no longer expires', async (journal, store) => {
     const expiresAt = await store.pass(0);
     await journal.addSuspended('a', { events: 1 }, { ordered: 'k', expiresAt });

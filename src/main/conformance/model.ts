@@ -1,6 +1,13 @@
 import type { Claim, Duplicate, JobChange, Refusal, Settlement } from '../drivers/driver.js';
 import type { Posted } from '../drivers/journal.js';
-import { claimedBytes, isFinal, isLeased, type NewJob, type StoredJob } from '../drivers/stored-job.js';
+import {
+  claimedBytes,
+  isFinal,
+  isLeased,
+  type NewJob,
+  type StoredJob,
+  yieldsToRerun,
+} from '../drivers/stored-job.js';
 
 type Modelled = { -readonly [Field in keyof NewJob]: NewJob[Field] } & {
   next?: StoredJob['data'];
@@ -27,6 +34,8 @@ export class Model {
       if (!holder) this.jobs.push({ ...job, state: this.firstInOrder(job) ? 'blocked' : job.state });
       else if (job.rerun && !same) {
         holder[isLeased(holder.state) ? 'next' : 'data'] = job.data;
+        if (holder.state === 'delayed' && holder.wakeAt !== undefined) this.#wake(holder);
+        holder.wakeAt = undefined;
         if (job.debounce > 0) this.#putOff(holder, job.delay);
       }
       return holder ? [{ index, id: holder.id }] : [];
@@ -67,7 +76,7 @@ export class Model {
   settle({ job: { id }, state, attempts, delay, wake, discard }: Settlement): Refusal[] {
     const job = this.#find(id);
     if (!job || !isLeased(job.state)) return [{ id, reason: 'lost' }];
-    if (job.next !== undefined && isFinal(state) && state !== 'cancelled') return [{ id, reason: 'rerun' }];
+    if (job.next !== undefined && yieldsToRerun(state)) return [{ id, reason: 'rerun' }];
     if (!isFinal(state)) job.data = job.next ?? job.data;
     Object.assign(job, { state, attempts, next: undefined, wakeAt: wake?.events });
     if (state === 'retrying' || state === 'delayed') job.delay = Math.max(delay, job.delay);
@@ -148,8 +157,11 @@ export class Model {
   }
 
   #wakeIfMet(job: Modelled): void {
-    if (job.state === 'delayed' && (job.events?.length ?? 0) >= (job.wakeAt ?? Infinity))
-      Object.assign(job, { state: 'waiting', delay: 0, wakeAt: undefined });
+    if (job.state === 'delayed' && (job.events?.length ?? 0) >= (job.wakeAt ?? Infinity)) this.#wake(job);
+  }
+
+  #wake(job: Modelled): void {
+    Object.assign(job, { state: 'waiting', delay: 0, wakeAt: undefined });
   }
 
   #putOff(job: Modelled, delay: number): void {

@@ -206,7 +206,7 @@ export interface Settlement {
   readonly delay: number;
   /**
    * For `delayed`, which is as `retrying` in all else: what wakes it sooner. The job has a journal. If this is met
-   * already, the job is woken at once.
+   * already, the job is woken at once. A duplicate with `rerun` meets any `Wake`, even one that no count can reach.
    */
   readonly wake?: Wake | undefined;
   readonly group: string;
@@ -226,7 +226,7 @@ export interface Refusal {
   readonly id: string;
   /**
    * - `lost`: the token does not hold. The job was cancelled, settled, or taken back when its lease ran out.
-   * - `rerun`: the job has next data, so it may not complete, fail or die yet. The lease still holds.
+   * - `rerun`: the job has next data, so it may not complete, fail, die or be `delayed` yet. The lease still holds.
    */
   readonly reason: 'lost' | 'rerun';
 }

@@ -17,6 +17,8 @@ export const NOTHING_AFTER = Number.MAX_SAFE_INTEGER;
  *   That is in the same atomic step as the event or the child's end if the store has such steps, and by the next
  *   `poll` at the latest, also if the caller dies. No other job is woken, though a `Wake` may stay in force
  *   until it has been met or the job is settled as `delayed` again.
+ * - New data voids the waits of the old. A duplicate with `rerun` ends its holder's `Wake`, whatever state that is in,
+ *   and wakes it if it is `delayed` with one. A `debounce` then puts it off as any other job. The journal stays.
  */
 export interface Journals {
   /**
@@ -101,3 +103,7 @@ export interface Wake {
   /** Its `ended`. */
   readonly children: number;
 }
+
+/** For a store that has no `Infinity`: a `Wake`'s `events` as a number, whose presence shows that there is a `Wake`. */
+export const storedEvents = (wake: Wake | undefined): number | undefined =>
+  wake && Math.min(wake.events, NOTHING_AFTER);

@@ -11,6 +11,10 @@ export {
   type StoredState,
 } from '../../shared/stored-state.js';
 
+/** Whether a job that has next data is refused this settlement, as `rerun`. */
+export const yieldsToRerun = (state: StoredState): boolean =>
+  state === 'completed' || state === 'failed' || state === 'dead' || state === 'delayed';
+
 /** A job whose leases have run out this often is a dead letter. */
 export const MAX_LOST = 10;
 
@@ -95,13 +99,13 @@ export interface NewJob extends StoredJob {
   readonly children: number;
   /**
    * If another job holds the key, give it this data. A leased one keeps it aside as its *next data*, which
-   * replaces its data whenever it returns to `waiting`, `retrying` or `delayed`.
+   * replaces its data whenever it returns to `waiting`, `retrying` or `delayed`. A suspended one is woken: see `Journals`.
    */
   readonly rerun: boolean;
   /**
    * Above 0 only for a `delayed` job with `rerun`: the most milliseconds for which a burst of duplicates may put a
    * job off. A burst begins when the job is added, when it first meets such a duplicate if it was added without
-   * `debounce`, and whenever it gets next data while it has none.
+   * `debounce`, whenever it gets next data while it has none, and when a duplicate wakes it.
    *
    * As a duplicate, it moves the holder's `dueAt` to `delay` from now or the end of the burst, whichever is first,
    * unless that is earlier than it was. The holder gets the later `expiresAt` of the two, or none if either has none.

@@ -125,9 +125,10 @@ export function failed(claimed: ClaimedJob, endedAt: number, failure: Error, dec
   return outcome;
 }
 
-/** The job has new data, and starts afresh instead of ending as the outcome says. */
-export function rerun({ claimed, failure, startedAt, finishedAt }: Outcome): Outcome {
-  if (!failure) claimed.history.addAttempt(startedAt, finishedAt, undefined);
+/** The job has new data, and starts afresh instead of ending or waiting as the outcome says. */
+export function rerun({ claimed, state, failure, startedAt, finishedAt }: Outcome): Outcome {
+  if (state === 'delayed') claimed.history.waitingFor = undefined;
+  else if (!failure) claimed.history.addAttempt(startedAt, finishedAt, undefined);
   claimed.history.deferrals = 0;
   return Object.assign(new Outcome(claimed), { attempts: 0, error: '' });
 }

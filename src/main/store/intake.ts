@@ -190,11 +190,18 @@ export class Intake {
         taken.push(call);
         continue;
       }
-      // A job that has not started takes its new data now, instead of running once with the old.
-      if (id && jobsOf(call)[0]?.rerun) this.connection.holder.handBack([id]);
+      if (id && jobsOf(call)[0]?.rerun) this.#gaveData(id);
       call.accepted(id);
     }
     return taken;
+  }
+
+  #gaveData(id: string): void {
+    const { holder, durable, hints } = this.connection;
+    // A job that has not started takes its new data now, instead of running once with the old.
+    holder.handBack([id]);
+    // The hints of a duplicate with a delay or another queue miss a job that it woke, and memory has no regular poll.
+    if (!durable) hints.tell([{ kind: 'due', in: ASK_ABOUT_BURST }]);
   }
 }
 

@@ -5,6 +5,7 @@ import { once } from './cells.js';
 import type { Change } from './change.js';
 import { Chunked } from './chunked.js';
 import { HOLDS_KEY } from './schema.js';
+import { dropWake } from './wake.js';
 
 // The running total sees to it that no position is given out twice, even if the newest job was deleted.
 const LAST_POSITION = `
@@ -27,7 +28,7 @@ const RERUN = `
   UPDATE threadmill_jobs SET
     data = iif(token = '', @data, data), next_data = iif(token = '', NULL, @data),
     due_by = iif(token <> '' AND next_data IS NULL, 0, due_by)
-  WHERE id = @id`;
+  WHERE id = @id RETURNING position`;
 
 const PUT_OFF = `
   UPDATE threadmill_jobs SET
@@ -93,8 +94,10 @@ function meetDuplicate(
   if (same !== undefined) return same;
   const holder = db.get<string>(HOLDER, name, key);
   if (holder === undefined) throw new Error(`job "${id}" has a value that its column refuses`);
-  if (rerun) db.run(RERUN, { id: holder, data });
-  if (rerun && rerun.dueBy > 0) putOff(change, holder, rerun);
+  if (!rerun) return holder;
+  const woken = dropWake(db, change.time, db.get(RERUN, { id: holder, data }) as number);
+  if (woken) change.released(woken, 'delayed');
+  if (rerun.dueBy > 0) putOff(change, holder, rerun);
   return holder;
 }
 

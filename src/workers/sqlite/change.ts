@@ -93,19 +93,19 @@ export class Change {
     const { db, time } = this;
     for (const [id, by] of this.#awaited ?? []) {
       const parent = db.get<Brief>(AWAIT, { id, by, time });
-      if (parent && parent[1] !== 'blocked') this.#released(parent, 'blocked');
+      if (parent && parent[1] !== 'blocked') this.released(parent, 'blocked');
     }
     if (this.#awaited) for (const position of countEnded(db, this.#awaited)) this.mayWake(position);
-    if (this.#wakes) for (const job of wakeMet(db, time, this.#wakes)) this.#released(job, 'delayed');
+    if (this.#wakes) for (const job of wakeMet(db, time, this.#wakes)) this.released(job, 'delayed');
     if (this.#orderKeys) {
-      for (const job of passKeys(db, time, [...this.#orderKeys.values()])) this.#released(job, 'blocked');
+      for (const job of passKeys(db, time, [...this.#orderKeys.values()])) this.released(job, 'blocked');
     }
     if (this.#groups) refreshGroups(db, [...this.#groups.values()]);
     this.#tally.write(db);
   }
 
   /** `job` is as it is now. */
-  #released([position, state, ...rest]: Brief, from: StoredState): void {
+  released([position, state, ...rest]: Brief, from: StoredState): void {
     this.moved([position, from, ...rest], state);
   }
 

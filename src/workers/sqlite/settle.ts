@@ -92,7 +92,7 @@ export function settle(
       refusals.push([index, 'lost']);
       continue;
     }
-    if (hasNextData && final && state !== 'cancelled') {
+    if (hasNextData && (final ? state !== 'cancelled' : asked === 'delayed')) {
       refusals.push([index, 'rerun']);
       continue;
     }

@@ -12,8 +12,22 @@ const SET_WAKE = `
 const orNull = (count = Infinity): number | null => (count < Infinity ? count : null);
 
 export function setWake(db: SqliteConnection, position: number, wake: Wake | undefined): void {
-  db.run(SET_WAKE, position, orNull(wake?.events), orNull(wake?.children));
+  // A wake that no count can reach is stored too, since new data ends it.
+  const events = wake ? Math.min(wake.events, Number.MAX_SAFE_INTEGER) : null;
+  db.run(SET_WAKE, position, events, orNull(wake?.children));
 }
+
+const DROP_WAKE = `
+  UPDATE threadmill_journals SET wake_events = NULL, wake_children = NULL
+  WHERE position = ? AND wake_events IS NOT NULL`;
+
+const START_OVER = `
+  UPDATE threadmill_jobs SET state = 'waiting', due_at = ?, due_by = 0
+  WHERE position = ? AND state = 'delayed' RETURNING ${BRIEF}`;
+
+/** Ends the wake of a job that has got new data. If that woke the job, returns it as it is now. */
+export const dropWake = (db: SqliteConnection, time: number, position: number): Brief | undefined =>
+  db.run(DROP_WAKE, position) > 0 ? db.get<Brief>(START_OVER, time, position) : undefined;
 
 const ANY_JOURNAL = 'SELECT 1 FROM threadmill_journals LIMIT 1';
 

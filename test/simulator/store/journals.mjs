@@ -65,6 +65,15 @@ export class Journals {
     this.wakeIfMet(job);
   }
 
+  gotData(job) {
+    if (!job.journal?.wake) return;
+    job.journal.wake = undefined;
+    if (job.state !== 'delayed') return;
+    job.dueBy = 0;
+    job.dueAt = this.store.now();
+    this.store.release(job);
+  }
+
   childEnded(child) {
     const parent = this.store.jobs.get(child.parent);
     if (!parent?.journal) return;

@@ -5,6 +5,7 @@ import { Journals } from './journals.mjs';
 import { Records } from './records.mjs';
 
 const OUTCOME = ['group', 'attempts', 'startedAt', 'finishedAt', 'result', 'error', 'trail'];
+const YIELD_TO_RERUN = ['completed', 'failed', 'dead', 'delayed'];
 
 /** Takes jobs that are sorted by priority and position. */
 function inTurns(jobs, after) {
@@ -113,7 +114,7 @@ export class Store {
     const { state, delay, discard } = settlement;
     const job = this.leased(settlement.job);
     if (!job) return 'lost';
-    if (job.nextData !== undefined && isFinal(settlement) && state !== 'cancelled') return 'rerun';
+    if (job.nextData !== undefined && YIELD_TO_RERUN.includes(state)) return 'rerun';
     for (const field of OUTCOME) job[field] = settlement[field];
     if (settlement.started) job.expiresAt = 0;
     if (state === 'retrying' || state === 'delayed')
@@ -204,6 +205,7 @@ export class Store {
 
   #rerun(holder, { data, delay, debounce, expiresAt }) {
     const field = isLeased(holder) ? 'nextData' : 'data';
+    this.journals.gotData(holder);
     if (debounce > 0) {
       if (!holder.dueBy || holder[field] === undefined) holder.dueBy = Math.ceil(this.now() + debounce);
       holder.dueAt = Math.max(holder.dueAt, Math.min(Math.ceil(this.now() + delay), holder.dueBy));

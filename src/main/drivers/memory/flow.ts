@@ -25,13 +25,17 @@ export class MemoryFlow implements Flow {
     return this.jobs.orderKeys.backlogs(query);
   }
 
-  /** Gives the holder of a key the data of a duplicate, and puts it off if the duplicate is debounced. */
+  /** Gives the holder of a key the data of a duplicate, ends its suspension, and puts it off if the duplicate is debounced. */
   rerun(holder: StoredJob, { data, delay, debounce, expiresAt }: NewJob): void {
     const { jobs } = this;
     const leased = isLeased(holder.state);
     if (leased && !jobs.nextData.has(holder)) jobs.bursts.delete(holder);
     if (leased) jobs.nextData.set(holder, data);
     else holder.data = data;
+    if (jobs.journals.dropWake(holder) && holder.state === 'delayed') {
+      jobs.bursts.delete(holder);
+      jobs.setDue(holder, storeTime());
+    }
     if (debounce <= 0) return;
     const time = storeTime();
     const burstEnd = jobs.bursts.get(holder) ?? time + debounce;

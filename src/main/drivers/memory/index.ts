@@ -10,7 +10,7 @@ import type {
   Settlement,
   Traits,
 } from '../driver.js';
-import { isFinal, isLeased, type NewJob, type StoredJob } from '../stored-job.js';
+import { isFinal, isLeased, type NewJob, type StoredJob, yieldsToRerun } from '../stored-job.js';
 import { MemoryCells } from './cells.js';
 import { MemoryFlow } from './flow.js';
 import { Jobs } from './jobs.js';
@@ -116,7 +116,7 @@ class MemoryDriver implements Driver {
     if (!isLeased(job.state)) return 'lost';
     if (jobs.nextData.size > 0 && jobs.nextData.has(job)) {
       if (state === 'cancelled') jobs.nextData.delete(job);
-      else if (isFinal(state)) return 'rerun';
+      else if (yieldsToRerun(state)) return 'rerun';
     }
     jobs.leave(job);
     job.attempts = settlement.attempts;

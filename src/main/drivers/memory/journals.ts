@@ -108,6 +108,14 @@ export class MemoryJournals implements Journals {
     this.#wakeIfMet(job, journal);
   }
 
+  /** Returns whether the job had a wake. */
+  dropWake(job: StoredJob): boolean {
+    const journal = this.#journals.size > 0 ? this.#journals.get(job) : undefined;
+    if (!journal?.wake) return false;
+    journal.wake = undefined;
+    return true;
+  }
+
   /** A job with a parent has become final. */
   childEnded(child: StoredJob): void {
     const parent = this.#journals.size > 0 ? this.host.find(child.parent) : undefined;

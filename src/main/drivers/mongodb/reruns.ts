@@ -5,6 +5,7 @@ import { changeJob } from './change.js';
 import { type JobDocument, PUT_OFF } from './document.js';
 import type { Store } from './store.js';
 import type { Tally } from './tallies.js';
+import { DROP_WAKE } from './wake.js';
 
 const RERUNS_REMEMBERED = 32;
 
@@ -57,6 +58,7 @@ export function giveData(
         rerunBy: { $slice: [origins, -Math.max(RERUNS_REMEMBERED, duplicates.length)] },
       },
     },
+    ...DROP_WAKE,
   ];
   const burst = burstOf(duplicates);
   if (burst) {

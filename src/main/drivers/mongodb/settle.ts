@@ -1,7 +1,7 @@
 import type { AnyBulkWriteOperation, Document } from 'mongodb';
 import { asText } from '../../../shared/codec/decode.js';
 import type { Park, Refusal, Settlement } from '../driver.js';
-import { isFinal } from '../stored-job.js';
+import { isFinal, yieldsToRerun } from '../stored-job.js';
 import { parkId } from './candidates.js';
 import { leasesOf } from './claim.js';
 import { dateOf, IN_LINE, type JobDocument, REQUEUE, readyAt, shelfOf } from './document.js';
@@ -17,11 +17,9 @@ type Write = AnyBulkWriteOperation<JobDocument>;
 
 const NO_NEXT_DATA = { nextData: { $exists: false } };
 
-const yieldsToRerun = ({ state }: Settlement): boolean => isFinal(state) && state !== 'cancelled';
-
 /** A job that has a parent or an order key is deleted later, since it has to carry its marks until then. */
 const deletesNow = (each: Settlement): boolean =>
-  yieldsToRerun(each) && each.discard && !each.job.parent && !each.job.ordered;
+  isFinal(each.state) && yieldsToRerun(each.state) && each.discard && !each.job.parent && !each.job.ordered;
 
 const freesOrderKey = ({ job, state, discard }: Settlement): boolean =>
   job.ordered !== '' && isFinal(state) && (state !== 'dead' || !job.hold || discard);
@@ -92,7 +90,7 @@ function stillHeld(leases: Leases, all: readonly Settlement[], refusals: Refusal
     const lease = leases.get(id);
     if (written && (lease ? lease.settledBy === token : each.discard)) return true;
     if (lease?.token !== token) refusals.push({ id, reason: 'lost' });
-    else if (lease.hasNextData && yieldsToRerun(each)) refusals.push({ id, reason: 'rerun' });
+    else if (lease.hasNextData && yieldsToRerun(each.state)) refusals.push({ id, reason: 'rerun' });
     else return true;
     return false;
   });
@@ -113,7 +111,7 @@ function writes(settlements: Settlement[], now: number, stamp: string): Write[] 
       if (!deletions.get(token)?.push(id)) deletions.set(token, [id]);
       continue;
     }
-    const filter = { _id: id, token, ...(yieldsToRerun(settlement) && NO_NEXT_DATA) };
+    const filter = { _id: id, token, ...(yieldsToRerun(settlement.state) && NO_NEXT_DATA) };
     list.push({ updateOne: { filter, update: update(settlement, now, stamp), hint: '_id_' } });
   }
   for (const [token, ids] of deletions) {
@@ -165,8 +163,9 @@ function update(settlement: Settlement, now: number, stamp: string) {
   };
 }
 
-function suspension(settlement: Settlement, now: number): Document[] {
-  const { events = Infinity, children = Infinity } = settlement.wake ?? {};
+function suspension({ wake }: Settlement, now: number): Document[] {
+  if (!wake) return [{ $unset: 'journal.wake' }];
+  const { events, children } = wake;
   return [{ $set: { 'journal.wake': { $literal: { events, children } } } }, dueIfMet(now)];
 }
 

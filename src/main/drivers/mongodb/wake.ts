@@ -25,6 +25,23 @@ export function dueIfMet(now: number): Document {
   };
 }
 
+const ifSuspended = (suspended: string, otherwise: string) => ({
+  $cond: [{ $and: ['$journal.wake', { $eq: ['$state', 'delayed'] }] }, suspended, otherwise],
+});
+
+/** The steps that end the wake of a job that gets new data. If that wakes the job, a new burst begins. */
+export const DROP_WAKE: Document[] = [
+  {
+    $set: {
+      state: ifSuspended('waiting', '$state'),
+      dueAt: ifSuspended('$$NOW', '$dueAt'),
+      wakeAt: ifSuspended('$$REMOVE', '$wakeAt'),
+      dueBy: ifSuspended('$$REMOVE', '$dueBy'),
+    },
+  },
+  { $unset: 'journal.wake' },
+];
+
 /** Makes jobs that are due `waiting`: those among these, or else the first few of all. */
 export async function wake(store: Store, now: number, among?: readonly string[]): Promise<void> {
   if (among?.length === 0) return;

@@ -1,5 +1,6 @@
 import { asText } from '../../../shared/codec/decode.js';
 import type { JobChange, Report, Settlement } from '../driver.js';
+import { storedEvents } from '../journal.js';
 import { isFinal, isLeased, type NewJob, type StoredJob, type StoredState } from '../stored-job.js';
 import type { Row } from './database.js';
 
@@ -116,8 +117,8 @@ export const fromSettlement = (settlement: Settlement) => ({
   trail: settlement.trail || undefined,
   discard: (settlement.discard && isFinal(settlement.state)) || undefined,
   ends_expiry: (settlement.started && settlement.job.expiresAt > 0) || undefined,
+  wake_events: settlement.state === 'delayed' ? storedEvents(settlement.wake) : undefined,
   // JSON makes NULL of `Infinity`.
-  wake_events: settlement.state === 'delayed' ? settlement.wake?.events : undefined,
   wake_children: settlement.state === 'delayed' ? settlement.wake?.children : undefined,
 });
 

@@ -49,6 +49,13 @@ const ADD = script(
       if run.debounce > 0 then write('HSET', bursts, ids[at], fromNow(run.debounce)) end
     elseif run.rerun then
       local isLeased = call('HEXISTS', leases, holder) == 1
+      local waiter = dropWake(holder) and load(holder)
+      if waiter and waiter.state == 'delayed' then
+        write('HDEL', bursts, holder)
+        leave(waiter)
+        waiter.dueAt = fromNow(0)
+        requeue(waiter, 'waiting')
+      end
       if run.debounce > 0 then putOff(holder, isLeased, job, run) end
       write('HSET', isLeased and nextData or data, holder, ARGV[at + 1])
     end

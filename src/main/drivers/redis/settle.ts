@@ -1,4 +1,5 @@
 import type { Park, Receipt, Refusal, Settlement } from '../driver.js';
+import { storedEvents } from '../journal.js';
 import { isFinal } from '../stored-job.js';
 import type { RedisConnection } from './connection.js';
 import { encodeRecord, orderKeyOf, positionText, shelfSize } from './record.js';
@@ -35,7 +36,7 @@ const SETTLE = script(
     -- No two leased jobs share a name and a key, so a run with a key is one job.
     run.hasNext = run.key ~= '' and call('HEXISTS', nextData, ids[last + 1]) == 1
     run.staysIndexed = run.state == 'waiting' and not run.hasNext and not run.expires
-    local reruns = run.hasNext and SHELVES[run.state] and run.state ~= 'cancelled'
+    local reruns = run.hasNext and (SHELVES[run.state] or run.state == 'delayed') and run.state ~= 'cancelled'
     local accepted, claimed, running = {}, 0, 0
     for at = last + 1, last + run.count do
       local id, text = ids[at], held[at]
@@ -149,7 +150,7 @@ const freedOrderKey = ({ job, state, discard }: Settlement): string =>
   state === 'dead' && job.hold && !discard ? '' : orderKeyOf(job);
 
 const finiteWake = ({ wake }: Settlement) =>
-  wake ? { events: finite(wake.events), children: finite(wake.children) } : {};
+  wake ? { events: storedEvents(wake), children: finite(wake.children) } : {};
 
 const continues = (run: Run, { job, state, delay, discard, group }: Settlement, expires: boolean): boolean =>
   run.expires === expires &&

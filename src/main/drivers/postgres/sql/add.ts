@@ -57,8 +57,12 @@ BEGIN
   END IF;
   UPDATE jobs SET data = CASE WHEN leased THEN data ELSE newest END,
     next_data = CASE WHEN leased THEN coalesce(newest, '') END,
-    burst_until = CASE WHEN NOT leased OR next_data IS NOT NULL THEN burst_until END
+    burst_until = CASE WHEN state = 'delayed' AND wake_events IS NOT NULL THEN NULL
+      WHEN NOT leased OR next_data IS NOT NULL THEN burst_until END,
+    -- New data meets any wake.
+    wake_events = CASE WHEN wake_events IS NOT NULL THEN 0 END
   WHERE position = holder;
+  IF j.wake_events IS NOT NULL THEN PERFORM wake_jobs(ARRAY[holder]); END IF;
 END $$;
 
 -- Follows replace_data for a duplicate that debounces. So the holder is leased if it has next data.

@@ -94,7 +94,7 @@ BEGIN
   WITH offered AS (
     SELECT s.*, j.ctid AS row, j.position, j.queue, j.name, j.parent, j.ordered,
       CASE WHEN j.token IS DISTINCT FROM s.token THEN 'lost'
-        WHEN j.next_data IS NOT NULL AND s.state IN ('completed', 'failed', 'dead') THEN 'rerun' END AS refusal
+        WHEN j.next_data IS NOT NULL AND s.state IN ('completed', 'failed', 'dead', 'delayed') THEN 'rerun' END AS refusal
     FROM ROWS FROM (unnest(positions), json_to_recordset(batch) AS (
       token bigint, state text, delay float8, limit_group text, attempts integer, started float8,
       finished float8, result text, error text, trail text, discard boolean, ends_expiry boolean,

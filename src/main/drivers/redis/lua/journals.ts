@@ -51,6 +51,13 @@ local function saveJournals()
   for _, job in ipairs(woken) do requeue(job, 'waiting') end
 end
 
+-- For a script that loads no journals. Returns whether the job had a wake.
+local function dropWake(id)
+  local before, after = string.match(call('HGET', journals, id) or '', '^(%d+ %d+ %d+ %d+ %d+ %d+ )%d+ %d*(.*)')
+  if before then write('HSET', journals, id, before .. ' ' .. after) end
+  return before ~= nil
+end
+
 -- Takes the number of children that have become final, by the id of their parent.
 local function countEnded(byParent)
   local ids = {}
