@@ -188,6 +188,24 @@ export function replay(open) {
     expect(calls).toEqual(['same', 'same']);
   });
 
+  test('new data ends a suspension, after its debounce if it has one, and finds the events that were not taken', async () => {
+    const run = async (data, job) => [data, (await job.waitFor(data)).value];
+    const mill = await open({ jobs: mainJob('sync', run) });
+    const add = (data, options) => mill.add('sync', data, { key: 'k', ...options });
+    const handle = await add('first');
+    await suspendedAt(mill, handle.id, 'first');
+    await add('second', { onDuplicate: 'rerun', delay: '1h' });
+    await suspendedAt(mill, handle.id, 'second');
+    await add('third', { debounce: 20 });
+    await suspendedAt(mill, handle.id, 'third');
+    await add('fourth', { debounce: '1h' });
+    await mill.send(handle.id, 'fourth', 4);
+    const { state, dueAt } = await mill.get(handle.id);
+    expect([state, Math.round((dueAt - Date.now()) / 3_600_000)]).toEqual(['delayed', 1]);
+    await mill.update(handle.id, { delay: 0 });
+    expect(await handle.result()).toEqual(['fourth', 4]);
+  });
+
   test('a job with the id of one that was removed has none of its steps or events', async () => {
     const run = async (data, job) => {
       if (job.attempt === 1 && data === 'second') throw new Error('Once');
