@@ -200,9 +200,10 @@ export function replay(open) {
     await suspendedAt(mill, handle.id, 'third');
     await add('fourth', { debounce: '1h' });
     await mill.send(handle.id, 'fourth', 4);
-    const { state, dueAt } = await mill.get(handle.id);
+    const { state, dueAt, waitingFor } = await mill.get(handle.id);
     expect([state, Math.round((dueAt - Date.now()) / 3_600_000)]).toEqual(['delayed', 1]);
-    await mill.update(handle.id, { delay: 0 });
+    expect([waitingFor, (await mill.explain(handle.id)).waitingFor]).toEqual([undefined, undefined]);
+    await mill.update(handle.id, { at: new Date(0) });
     expect(await handle.result()).toEqual(['fourth', 4]);
   });
 

@@ -2,7 +2,7 @@ import { formatDuration } from '../../shared/duration.js';
 import type { JobRecord } from '../../shared/record.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { History } from '../store/history.js';
-import { isEndless } from '../store/record.js';
+import { isEndless, waitsOf } from '../store/record.js';
 import { quoted } from './words.js';
 
 type Waits = NonNullable<JobRecord['waitingFor']>;
@@ -16,7 +16,7 @@ export function suspensionOf(
   time: number,
 ): { predicate: string; waitingFor: Waits; until?: number } | undefined {
   const waitingFor =
-    job.state === 'delayed' && job.dueAt > time && new History(job.trail).waitingFor?.slice();
+    job.state === 'delayed' && job.dueAt > time && waitsOf(job, new History(job.trail))?.slice();
   if (!waitingFor) return undefined;
   const predicate = `is suspended, and waits for ${describeWaits(waitingFor)}`;
   if (isEndless(job, job.dueAt)) return { predicate, waitingFor };

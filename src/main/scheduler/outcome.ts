@@ -5,6 +5,7 @@ import type { Suspension } from '../../shared/steps/protocol.js';
 import type { Settlement } from '../drivers/driver.js';
 import type { Wake } from '../drivers/journal.js';
 import type { StoredJob } from '../drivers/stored-job.js';
+import { stampOf } from '../store/captured-in-data.js';
 import type { ClaimedJob } from './claimed-job.js';
 import type { Decision } from './retry.js';
 
@@ -87,6 +88,7 @@ export function suspended(claimed: ClaimedJob, endedAt: number, suspension: Susp
   const { until, events = Infinity, children = Infinity, waitingFor } = suspension;
   if (waitingFor.length === 0) return handedBack(claimed);
   claimed.history.waitingFor = waitingFor;
+  claimed.history.suspendedWith = (claimed.job.key && stampOf(claimed.job.data)) || undefined;
   const outcome = new Outcome(claimed);
   const delay = (until ?? Infinity) - claimed.connection.time.toEpoch(endedAt);
   outcome.state = 'delayed';

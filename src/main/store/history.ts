@@ -44,6 +44,8 @@ export class History {
   steps: 'stored' | 'dead' | undefined;
   /** While it is suspended. */
   waitingFor: readonly Awaited[] | undefined;
+  /** The stamp of the data with which it was last suspended, if that has one. */
+  suspendedWith: string | undefined;
   #logText = 0;
 
   /** Whether `steps` is set, without parsing. Quotes within values are escaped. */

@@ -6,6 +6,7 @@ import { JobExpiredError } from '../../shared/errors.js';
 import { decodeError } from '../../shared/failure.js';
 import type { AttemptRecord, JobRecord, JobState, LogEntry } from '../../shared/record.js';
 import { hasExpired, STORED_STATES, type StoredJob, type StoredState } from '../drivers/stored-job.js';
+import { stampOf } from './captured-in-data.js';
 import { History, type LogLine } from './history.js';
 
 /** How each stored state appears to users. */
@@ -34,6 +35,12 @@ export type Standing = Pick<StoredJob, 'state' | 'startedAt' | 'finishedAt' | 'r
 export const historyOf = ({ trail, startedAt }: Standing): History =>
   typeof trail === 'string' ? new History(trail, startedAt > 0) : trail;
 
+/** What a `delayed` job waits for. A duplicate's data voids the waits, though the trail has them until the job runs. */
+export function waitsOf(job: StoredJob, { waitingFor, suspendedWith }: History): History['waitingFor'] {
+  const stamp = waitingFor && job.key && stampOf(job.data);
+  return stamp && stamp !== suspendedWith ? undefined : waitingFor;
+}
+
 /** A wait with no timeout is stored as the longest delay. */
 export const isEndless = ({ addedAt }: StoredJob, dueAt: number): boolean =>
   dueAt - addedAt > 0.99 * LONGEST_DURATION;
@@ -57,7 +64,7 @@ export function toRecord(
   const finishedAt = standing.finishedAt || undefined;
   const attempts: AttemptRecord[] = history.attempts.map((each) => ({ ...each, error: errorOf(each.error) }));
   if (standing.startedAt) attempts.push({ startedAt: standing.startedAt, finishedAt, error: undefined });
-  const waitingFor = standing.state === 'delayed' ? history.waitingFor : undefined;
+  const waitingFor = standing.state === 'delayed' ? waitsOf(job, history) : undefined;
   const hasDueTime = state === 'delayed' && !(waitingFor && isEndless(job, standing.dueAt ?? 0));
   return {
     id: job.id,
