@@ -30,9 +30,6 @@ const LONGEST_SEED = 600_000;
 
 const REPORTS_A_RULE = 8;
 
-/** Memory that large jobs have used is not all given back, so a process is replaced after this many seeds. */
-const SEEDS_A_PROCESS = 5000;
-
 const V8_FLAGS = [
   // A later seed needs the bytecode again.
   '--no-flush-bytecode',
@@ -107,11 +104,7 @@ async function search(first, count, time) {
 
   async function drive() {
     let child = await start();
-    for (let count = 1; goesOn(); count++) {
-      if (count % SEEDS_A_PROCESS === 0) {
-        child.disconnect();
-        child = await start();
-      }
+    while (goesOn()) {
       const seed = next++;
       child.send(seed);
       const [{ failure, ...figures }] = await once(child, 'message', {

@@ -73,6 +73,8 @@ export class ClaimedJob implements Task {
   declare watchers: Set<() => void> | undefined;
   /** Its code has ended only to wait for this. */
   declare suspension: Suspension | undefined;
+  /** Its outcome is fixed, though it may keep its lease until it has stopped. */
+  declare hasTimedOut: boolean;
   declare private ownHistory: History | undefined;
   static {
     Object.assign(ClaimedJob.prototype, {
@@ -87,6 +89,7 @@ export class ClaimedJob implements Task {
       callPermits: undefined,
       watchers: undefined,
       suspension: undefined,
+      hasTimedOut: false,
       ownHistory: undefined,
     });
   }

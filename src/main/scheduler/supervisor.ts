@@ -68,9 +68,13 @@ export class Supervisor {
     if (this.table.counts[State.Handed] > 0)
       this.around.executors.takeBack((job) => this.table.get(job.job) === job && which(job));
     for (const job of this.table.filter((each) => each.state <= State.Handed && which(each))) {
-      if (job.lane) this.#unwanted.set(job, outcomeOf);
       // One that was gathering may have followed its batch.
-      else if (job.state !== State.Done) this.settle(job, outcomeOf(job));
+      if (job.state === State.Done) continue;
+      if (!job.lane) this.settle(job, outcomeOf(job));
+      else {
+        this.#unwanted.set(job, outcomeOf);
+        job.lane.recall(job);
+      }
     }
     const members = this.table.filterMembers(which);
     this.#recallBatchesOf(members);
@@ -258,6 +262,7 @@ export class Supervisor {
     );
     error.stack = [String(error), ...frames].join('\n');
     const outcome = this.recorderOf(job).outcomeOf(job, at, error);
+    job.hasTimedOut = true;
     // The outcome passes on its order key, and another process could start the next job while this one stops.
     if (job.durable && job.holdsOrderKey) return void this.#stopThenSettle(job, Stop.Timeout, () => outcome);
     this.recorderOf(job).submit(job, outcome);

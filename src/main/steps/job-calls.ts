@@ -36,7 +36,7 @@ export function stepCalls({ admission, calls }: StepCallsHost): Record<string, J
   const revived = new WeakMap<ClaimedJob, Set<string>>();
 
   function running(from: ClaimedJob | undefined): [ClaimedJob, OpenJournal] {
-    const journal = from && isLeased(from.state) && journals.get(from);
+    const journal = from && isLeased(from.state) && !from.hasTimedOut && journals.get(from);
     if (journal) return [from, journal];
     throw new JobCancelledError('The job was stopped, so it stores no more steps.');
   }

@@ -107,8 +107,7 @@ export function checkTurns(world) {
   world.on('begin', (run) => {
     const { member, job, claim } = run;
     const { definition, queue, scope, tenant } = job.request;
-    if (tenant && !definition.setUpTakes && !scope.inline)
-      checkPause(run, ledger.pauses.ofTenant(scope, tenant));
+    if (tenant && !scope.inline) checkPause(run, ledger.pauses.ofTenant(scope, tenant));
     if (!claim?.row || run.leader) return;
     passes.delete(`${scope.name} ${lineOf(claim.row, tenant)}`);
     begunAt.set(`${scope.name} ${lineOf(claim.row, tenant)}`, world.time);
@@ -148,8 +147,8 @@ export function checkExpiry(world) {
 
   world.on('begin', (run) => {
     const { job, member } = run;
-    const { options, definition, scope, acceptedAt } = job.request;
-    if (!options.expiresIn || job.runs.length > 0 || job.revivals > 0 || definition.setUpTakes) return;
+    const { options, scope, acceptedAt } = job.request;
+    if (!options.expiresIn || job.runs.length > 0 || job.revivals > 0) return;
     // In memory, the wall clock is the store's.
     if (member.clockJumped && !scope.store) return;
     const row = scope.store?.jobs.get(job.id);

@@ -1,7 +1,7 @@
 /**
  * Draws the programs of jobs with steps. A program is a list of operations, each with one of these:
  *
- * - `step`: its name. It `takes` milliseconds, `fails` in its first calls, and `adds` a job before or `after` its work.
+ * - `step`: its name. It `takes` milliseconds, in which it `ignores` its signal, `fails` in its first calls, and `adds` a job before or `after` its work.
  * - `sleep`: its name. It `lasts` milliseconds.
  * - `waitFor`: the name of an event, with a `timeout` or none. The event is `sent` `early`, `racing`, `late` or `never`.
  * - `run`: the name of a call that runs `children`: with `runMany` if `many` is set, and then perhaps `settled`.

@@ -57,12 +57,12 @@ export class Stepper {
 
   async #call(operation) {
     const { run, job, course } = this;
-    const { takes, fails = 0, adds, after } = operation;
+    const { takes, ignores, fails = 0, adds, after } = operation;
     const enter = this.snapshot();
     if (!run.thread.alive) await new Promise(() => {});
     const call = this.steps.called(run, operation);
     if (adds && !after) await this.#add(operation);
-    if (takes) await this.wait(takes, job.signal);
+    if (takes) await this.wait(takes, ignores ? undefined : job.signal);
     if (adds && after) {
       const leave = enter();
       const added = this.#add(operation);
