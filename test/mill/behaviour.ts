@@ -145,6 +145,23 @@ function order(open) {
     expect(await other.result()).toBe(3);
   });
 
+  test('a job whose queue is paused during its setup waits to be resumed', async () => {
+    const [entered, setUp] = [gate(), gate()];
+    const setup = () => {
+      entered.open();
+      return setUp.opened;
+    };
+    const mill = await open({ jobs: [echo, mainJob('slow', () => 'ran', { setup })] });
+    const held = await mill.add('slow', 0, { queue: 'held' });
+    await entered.opened;
+    await mill.pause('held');
+    setUp.open();
+    await mill.run(echo);
+    expect((await mill.get(held.id)).state).toBe('waiting');
+    await mill.resume('held');
+    expect(await held.result()).toBe('ran');
+  });
+
   test('a delayed job does not start early', async () => {
     const mill = await open({ jobs: mainJob('time', () => Date.now()) });
     const before = Date.now();
