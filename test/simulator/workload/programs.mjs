@@ -56,7 +56,9 @@ export class Programs {
       step: `step ${++this.#names}`,
       takes: random.pick([0, 0, 1, 10, 40, 40, 300, 1500]),
       ...(random.chance(0.2) && { fails: random.int(1, 2) }),
+      // After a crash, only its record may show that the job was added.
       ...(depth === 0 &&
+        !this.setup.keep &&
         random.chance(0.25) && { adds: requests.one(requests.kind(), 2), after: random.chance(0.5) }),
     };
   }
