@@ -74,6 +74,10 @@ export class ThreadLink extends Link {
     return capturedIn(this.label);
   }
 
+  override get limited(): boolean {
+    return (this.flags & Flag.Limited) !== 0;
+  }
+
   override get resumes(): boolean {
     return (this.flags & Flag.Resumes) !== 0;
   }

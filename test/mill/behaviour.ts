@@ -145,21 +145,24 @@ function order(open) {
     expect(await other.result()).toBe(3);
   });
 
-  test('a job whose queue is paused during its setup waits to be resumed', async () => {
+  test('a pause and a resume during the setup of a job do not cost it its turn', async () => {
     const [entered, setUp] = [gate(), gate()];
     const setup = () => {
       entered.open();
       return setUp.opened;
     };
-    const mill = await open({ jobs: [echo, mainJob('slow', () => 'ran', { setup })] });
-    const held = await mill.add('slow', 0, { queue: 'held' });
+    const order = [];
+    const job = mainJob('slow', (n) => order.push(n), { setup, limit: 'api' });
+    const mill = await open({ jobs: [echo, job], limits: { api: { max: 100, per: '1s' } } });
+    const first = await mill.add(job, 1);
     await entered.opened;
-    await mill.pause('held');
-    setUp.open();
+    await mill.pause();
+    await mill.resume();
+    const later = await mill.addMany(job, [2, 3]);
     await mill.run(echo);
-    expect((await mill.get(held.id)).state).toBe('waiting');
-    await mill.resume('held');
-    expect(await held.result()).toBe('ran');
+    setUp.open();
+    await Promise.all([first, ...later].map((handle) => handle.result()));
+    expect(order).toEqual([1, 2, 3]);
   });
 
   test('a delayed job does not start early', async () => {

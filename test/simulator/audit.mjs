@@ -44,22 +44,23 @@ export function idsInBatch(mill, id) {
 const stepWatches = new WeakMap();
 
 /**
- * No code of a job sees its suspension. `listener` gets the signal of each run with steps as that ends, and may return
- * a callback for when its steps have ended too.
+ * No code of a job sees its suspension, or the reading of its steps. Each listener gets the link of a run with steps:
+ * `resume` before they are read, and `finish` as the run ends. It may return a callback for when that is done.
  */
-export function watchSteps({ Steps: { prototype } }, thread, listener) {
+export function watchSteps({ Steps: { prototype } }, thread, listeners) {
   const isWatched = stepWatches.has(prototype);
-  thread.stepListeners = [listener, ...(thread.stepListeners ?? [])];
+  thread.stepListeners = [listeners, ...(thread.stepListeners ?? [])];
   stepWatches.set(prototype, new WeakRef(thread));
-  if (isWatched) return;
-  const { finish } = prototype;
-  prototype.finish = function () {
-    const { stepListeners } = stepWatches.get(prototype).deref();
-    const afterwards = stepListeners.map((each) => each(this.link.signal));
-    const finished = finish.call(this);
-    for (const callback of afterwards) if (callback) finished.then(callback, callback);
-    return finished;
-  };
+  for (const name of isWatched ? [] : Object.keys(listeners)) {
+    const method = prototype[name];
+    prototype[name] = function () {
+      const { stepListeners } = stepWatches.get(prototype).deref();
+      const afterwards = stepListeners.map((each) => each[name](this.link));
+      const result = method.call(this);
+      for (const callback of afterwards) if (callback) result.then(callback, callback);
+      return result;
+    };
+  }
 }
 
 function auditTable(table) {

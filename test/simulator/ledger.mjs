@@ -125,8 +125,8 @@ export class Ledger {
     return this.jobs.get(id)?.claims.findLast((claim) => claim.token === token);
   }
 
-  begin(thread, data, context) {
-    const run = this.#beginRun(thread, data, context.id, []);
+  begin(thread, data, context, resumedAt) {
+    const run = this.#beginRun(thread, data, context.id, [], resumedAt);
     run.use = this.beginUse(thread, run.request.scope, this.chargesOf(run.request), run);
     return run;
   }
@@ -145,7 +145,7 @@ export class Ledger {
   }
 
   /** `company` has the runs of the same call. */
-  #beginRun(thread, data, id, company) {
+  #beginRun(thread, data, id, company, resumedAt) {
     const { member } = thread.process;
     const request = this.requests[data.tag];
     const job = this.job(id, request);
@@ -157,6 +157,8 @@ export class Ledger {
       step: leader ? { ...leader.step, ends: step.ends, pause: step.pause, yields: step.yields } : step,
       claim: job.claims.findLast((claim) => claim.member === member && claim.deliveredAt < Infinity),
       startedAt: this.world.time,
+      /** When it began to read its stored steps, if it did. */
+      resumedAt,
       endedAt: Infinity,
       /** When its code could see that it was told to stop. */
       toldAt: Infinity,

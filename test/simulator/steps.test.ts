@@ -53,22 +53,6 @@ describe.each(['main', 'thread', 'process'])('in %s', (runIn) => {
       expect([sleeper.final, runs.length]).toEqual(['cancelled', 1]);
     }));
 
-  test('a job whose queue is paused while its steps are read begins once it is resumed', () =>
-    scenario({ definitions: only({ runIn }), roundTrip: 20 }, async (world) => {
-      const worker = await open(world);
-      const { requests } = await add(worker, job({ sleep: 'nap', lasts: 500 }));
-      await next(world, 'claimEnded');
-      worker.links[0].tripsOf = (method) => (method === 'readJournals' ? 200 : 1);
-      for (const _ of [0, 1]) while ((await next(world, 'send')).method !== 'readJournals');
-      await worker.call('pause', (mill) => mill.pause());
-      await world.sleep(6000);
-      expect(requests[0].runs).toHaveLength(1);
-      worker.links[0].tripsOf = () => 1;
-      await worker.call('resume', (mill) => mill.resume());
-      await finishAll(world);
-      expect(requests[0].runs).toHaveLength(2);
-    }));
-
   test('a step that an ordered job ends after its timeout is not stored for a next attempt that would miss it', () =>
     scenario({ definitions: only({ runIn, attempts: 2 }) }, async (world) => {
       const worker = await open(world);

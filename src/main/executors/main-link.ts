@@ -74,6 +74,10 @@ export class MainLink<T extends Task> extends Link implements Lane, Spawner {
     return this.of.resumes;
   }
 
+  override get limited(): boolean {
+    return this.of.limited;
+  }
+
   stopReason(): Error | undefined {
     return this.#stopReason;
   }

@@ -68,13 +68,10 @@ export class Supervisor {
     if (this.table.counts[State.Handed] > 0)
       this.around.executors.takeBack((job) => this.table.get(job.job) === job && which(job));
     for (const job of this.table.filter((each) => each.state <= State.Handed && which(each))) {
+      // One that is being prepared goes on. It would come back too late to keep its turn.
+      if (job.lane) this.#unwanted.set(job, outcomeOf);
       // One that was gathering may have followed its batch.
-      if (job.state === State.Done) continue;
-      if (!job.lane) this.settle(job, outcomeOf(job));
-      else {
-        this.#unwanted.set(job, outcomeOf);
-        job.lane.recall(job);
-      }
+      else if (job.state !== State.Done) this.settle(job, outcomeOf(job));
     }
     const members = this.table.filterMembers(which);
     this.#recallBatchesOf(members);

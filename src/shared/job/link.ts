@@ -59,6 +59,11 @@ export abstract class Link {
     return false;
   }
 
+  /** Its start counts against a limit. */
+  get limited(): boolean {
+    return false;
+  }
+
   /** Only a lane in a pool can be replaced. */
   retireThread(): void {}
 

@@ -11,6 +11,12 @@ import { needsStream } from '../stream/items.js';
 import { JobContext } from './context.js';
 import type { Link } from './link.js';
 
+/**
+ * A limit counts a job when it starts, so its code must begin at once. Other jobs read their steps once they have
+ * started, which those that share a thread can do side by side.
+ */
+const readsStepsFirst = (link: Link): boolean => link.limited && link.resumes;
+
 /** Runs one definition on one thread, and holds what its `setup` made there. */
 export class Runner {
   /** False until `prepare` has succeeded. */
@@ -25,12 +31,11 @@ export class Runner {
 
   /** Whether the job can start at once. If not, it must wait for `prepareFor`. */
   isReadyFor(link: Link): boolean {
-    return this.ready && !link.resumes;
+    return this.ready && !readsStepsFirst(link);
   }
 
-  /** Stored steps are read before the job counts as started, so that a limit counts it when its code begins. */
   prepareFor(link: Link): Promise<void> {
-    return link.resumes ? this.#prepare().then(() => stepsOf(link).resume()) : this.#prepare();
+    return readsStepsFirst(link) ? this.#prepare().then(() => stepsOf(link).resume()) : this.#prepare();
   }
 
   /** Runs `setup` once. If it fails, the next job tries again. */
@@ -52,6 +57,10 @@ export class Runner {
     if (input && !validated) {
       return Promise.resolve(validate(input, data, name)).then((output) => this.run(output, link, true));
     }
+    if (link.resumes && !link.steps)
+      return stepsOf(link)
+        .resume()
+        .then(() => (link.isRunning() ? this.run(data, link, true) : Promise.reject(link.stopReason())));
     link.context = this.#context;
     let result: unknown;
     try {

@@ -44,6 +44,8 @@ export const Flag = {
   Streams: 32,
   /** An earlier run may have stored steps. */
   Resumes: 64,
+  /** Its start counts against a limit. */
+  Limited: 128,
 } as const;
 
 /** `Recalled` stops only a job that is still being prepared, which then leaves as `Threw` with no error. */

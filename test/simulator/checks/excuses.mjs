@@ -19,6 +19,9 @@ export const newsTime = ({ setup }) => 1500 + 6 * setup.roundTrip;
 /** The longest that a process which is well keeps a permit that it has not used. */
 export const recallTime = ({ setup }) => 750 + 8 * setup.roundTrip;
 
-/** A child process may begin a job that was on its way there, through the relay to the lane, at this time. */
-export const wasOnItsWay = ({ thread, startedAt }, time) =>
-  thread.isChild && startedAt <= time + 2 * LONGEST_LATENCY;
+/**
+ * A child process may begin a job that was on its way there, through the relay to the lane, at this time. A job that
+ * resumes may have been asking for its steps.
+ */
+export const wasOnItsWay = ({ thread, startedAt, resumedAt = Infinity }, time) =>
+  resumedAt <= time || (thread.isChild && Math.min(startedAt, resumedAt) <= time + 2 * LONGEST_LATENCY);

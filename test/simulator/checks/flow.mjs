@@ -92,9 +92,10 @@ export function checkTurns(world) {
           (tenant) => !answer.some((each) => each.tenant === tenant && each.name !== row.name),
         ),
       });
-      // The tenant's turn has gone to a job that must wait for its own last attempt to stop.
-      if ([...ledger.running].some((run) => run.member === member && run.job.id === row.id))
-        spend(store, row);
+      // The tenant's turn has gone to a job that is being cancelled, or must wait for its own last attempt to stop.
+      const isStopping = [...ledger.running].some((run) => run.member === member && run.job.id === row.id);
+      const { cancelAsked, request } = ledger.claimOf(row).job;
+      if (isStopping || cancelAsked || request?.withdrawn) spend(store, row);
       // The tenant's turn has gone to a job of another kind.
       for (const { name } of setup.definitions)
         if (name !== row.name) passes.delete(`${store.name} ${lineOf({ ...row, name }, row.tenant)}`);
@@ -107,7 +108,8 @@ export function checkTurns(world) {
   world.on('begin', (run) => {
     const { member, job, claim } = run;
     const { definition, queue, scope, tenant } = job.request;
-    if (tenant && !scope.inline) checkPause(run, ledger.pauses.ofTenant(scope, tenant));
+    if (tenant && !definition.setUpTakes && !scope.inline)
+      checkPause(run, ledger.pauses.ofTenant(scope, tenant));
     if (!claim?.row || run.leader) return;
     passes.delete(`${scope.name} ${lineOf(claim.row, tenant)}`);
     begunAt.set(`${scope.name} ${lineOf(claim.row, tenant)}`, world.time);
@@ -147,8 +149,8 @@ export function checkExpiry(world) {
 
   world.on('begin', (run) => {
     const { job, member } = run;
-    const { options, scope, acceptedAt } = job.request;
-    if (!options.expiresIn || job.runs.length > 0 || job.revivals > 0) return;
+    const { options, definition, scope, acceptedAt } = job.request;
+    if (!options.expiresIn || job.runs.length > 0 || job.revivals > 0 || definition.setUpTakes) return;
     // In memory, the wall clock is the store's.
     if (member.clockJumped && !scope.store) return;
     const row = scope.store?.jobs.get(job.id);

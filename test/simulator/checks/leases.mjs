@@ -12,7 +12,7 @@ export function checkLeases(world) {
     if (job.final) world.fail('added-twice', `${job.name} was ${job.final}, and is in the store again.`);
   });
 
-  world.on('outcome', (claim, { state, result, attempts }) => {
+  world.on('outcome', (claim, { state, result, attempts, error }) => {
     const { job, member, ending } = claim;
     if (ending)
       world.fail(
@@ -32,6 +32,8 @@ export function checkLeases(world) {
     }
     // An attempt fails unstarted if an earlier run in its way was told to stop and has not.
     if (run || (state !== 'dead' && state !== 'failed')) return;
+    // Its time may run out while its steps are read.
+    if (job.runs.some(({ request }) => request.program) && error.includes('JOB_TIMEOUT')) return;
     const wasInTheWay = (each) =>
       each.member === member && each.endedAt >= claim.deliveredAt && isSame(each.job, job);
     if (world.ledger.requests.some(({ runs }) => runs.some(wasInTheWay))) return;

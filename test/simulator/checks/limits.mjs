@@ -67,7 +67,9 @@ export function checkLimits(world) {
 
   /** `RetryAfter` pauses a limit, once the permits that were out already have been used or taken back. */
   function checkPause(name, { use: { member, run }, at, duration }, use) {
-    if (world.time < at + recallTime(world) || world.time > at + duration - 5) return;
+    // The error of a job with steps is heard once those in flight have ended.
+    const heardAt = run?.awaitsSteps ? Infinity : Math.max(at, run?.stepsEndedAt ?? 0);
+    if (world.time < heardAt + recallTime(world) || world.time > at + duration - 5) return;
     const wasHeard =
       member.isOpen && !run?.job.cancelAsked && !run?.job.request.withdrawn && run?.job.final !== 'cancelled';
     if (wasHeard && isUntroubled(member, at) && isUntroubled(use.member, at)) {

@@ -29,9 +29,9 @@ export function checkQueues(world) {
         `${member.name} began ${job.name} in ${queue}, which runs ${concurrency} already.`,
       );
     }
-    checkPause(run, ledger.pauses.of(scope, queue));
-    // Others may pass a job that waits for its `setup`.
+    // A job that was waiting for its `setup` had been started already, as far as its queue goes.
     if (definition.setUpTakes) return;
+    checkPause(run, ledger.pauses.of(scope, queue));
     // Jobs on different threads may start out of order, and a full batch goes ahead of one that still gathers.
     if (!definition.batch && (definition.runIn === 'main' || concurrency === 1)) checkOrder(run);
   });

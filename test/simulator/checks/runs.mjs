@@ -88,7 +88,7 @@ const wasBystander = ({ request, outcome, crashed, thread, endedInEvent, awaitsS
 function counts(run) {
   const { outcome, claim, member, job, startedAt, endedAt, toldAt } = run;
   const { timeout = Infinity } = job.request.options;
-  // The time for a job with steps also covers those that are in flight at its end.
+  // The time for a job with steps also covers reading them, and those that are in flight at its end.
   const timedOut = endedAt - startedAt >= timeout - 1 || (run.request.program && timeout < Infinity);
   // A mill stops jobs and hands them back when it closes, and when it cannot renew their places.
   const handedBack =

@@ -30,18 +30,31 @@ export function defineJobs(threadmill, thread, node) {
 
   /** By their signal, the runs that follow a program. */
   const stepping = new WeakMap();
+  /**
+   * By signal: when a run began to read its steps, and if it had started, in which async context. Here no promise
+   * carries that to the code.
+   */
+  const resumes = new WeakMap();
   const { snapshot } = node.require('async_hooks');
-  watchSteps(threadmill, thread, (signal) => {
-    const run = stepping.get(signal);
-    if (!run) return undefined;
-    ledger.end(run, 'suspended');
-    run.awaitsSteps = true;
-    return () => thread.alive && Object.assign(run, { awaitsSteps: false, endedInEvent: world.events });
+  watchSteps(threadmill, thread, {
+    resume: ({ signal, limited }) =>
+      void resumes.set(signal, { at: world.time, context: !limited && snapshot() }),
+    finish({ signal }) {
+      const run = stepping.get(signal);
+      if (!run) return undefined;
+      ledger.end(run, 'suspended');
+      run.awaitsSteps = true;
+      return () =>
+        thread.alive &&
+        Object.assign(run, { awaitsSteps: false, stepsEndedAt: world.time, endedInEvent: world.events });
+    },
   });
 
   function perform(data, job) {
     // The microtasks of an event go on after its process was killed.
-    return thread.alive ? follow(ledger.begin(thread, data, job), job) : never();
+    if (!thread.alive) return never();
+    const { at, context } = (ledger.requests[data.tag].program && resumes.get(job.signal)) || {};
+    return follow(ledger.begin(thread, data, job, at), job, context);
   }
 
   function performBatch(items, job) {
@@ -49,9 +62,9 @@ export function defineJobs(threadmill, thread, node) {
     return follow(ledger.beginBatch(thread, items, idsInBatch(member.mill, job.id))[0], job);
   }
 
-  function follow(run, job) {
+  function follow(run, job, context) {
     const { takes, ticks, adds, throttles, reports, retires } = run.step;
-    run.resume = snapshot();
+    run.resume = context || snapshot();
     if (retires) job.retireThread();
     if (reports) {
       job.log('began');

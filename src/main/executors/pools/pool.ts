@@ -12,11 +12,12 @@ import type { PoolLane } from './pool-lane.js';
 
 const NONE = [] as const;
 
-const flagsOf = ({ durable, policy, resumes }: Task, urgent: boolean): number =>
+const flagsOf = ({ durable, policy, resumes, limited }: Task, urgent: boolean): number =>
   (urgent ? Flag.RingOnStart : 0) |
   (durable ? Flag.Durable : 0) |
   (policy.validated ? Flag.Validated : 0) |
-  (resumes ? Flag.Resumes : 0);
+  (resumes ? Flag.Resumes : 0) |
+  (limited ? Flag.Limited : 0);
 
 /** Threads, or processes, each with its lane. It says which lane gets a job. */
 export class Pool<T extends Task> implements Executor<T> {
