@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, describe } from 'vitest';
 import { openMill } from '../support/mill.ts';
 import { STORES } from '../support/stores.ts';
+import { badLink } from './bad-link.ts';
 import { batches } from './batches.ts';
 import { cancels } from './cancels.ts';
 import { clocks } from './clocks.ts';
@@ -46,6 +47,7 @@ export function describeDurableOn(name) {
       batches,
       lifetime,
       slowness,
+      badLink,
       silence,
       crashes,
     ];

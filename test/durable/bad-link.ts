@@ -1,0 +1,89 @@
+import { jobRef, RetryAfter } from 'threadmill';
+import { describe, expect, test } from 'vitest';
+import { driverAt, intercept } from '../support/drivers.mjs';
+import { allowErrors } from '../support/errors.ts';
+import { gate, mainJob } from '../support/mill.ts';
+import { startRelay } from '../support/relay.ts';
+
+/** It outlasts the delays of a busy machine, so no job changes hands. A silent link is noticed in an eighth of it. */
+const LEASE = '16s';
+
+const range = (length) => Array.from({ length }, (_, index) => index);
+
+/** Bounds in bytes, and neighbours, over a slow link that loses the reply to an outcome. */
+export function badLink(store) {
+  /** A worker behind a relay. The reply to the first request that holds `mark` is lost. */
+  async function workerThatLoses(mark, how, options, wrappers = {}) {
+    allowErrors('STORE_FAILED');
+    const relay = await startRelay(store.url);
+    const connection = intercept(await driverAt(relay.url), wrappers);
+    const lost = relay.loseReplyTo(mark, how);
+    const mill = await store.mill({ connection, lease: LEASE, ...options });
+    relay.roundTrip = 10;
+    return { mill, lost };
+  }
+
+  describe.skipIf(store.name === 'SQLite').each(['cut', 'swallow'])('whose fault is to %s', (how) => {
+    test('large data and results travel a few at a time, and each job runs once', async () => {
+      const [runs, together] = [[], gate()];
+      const jobs = mainJob('job', async ({ number, text }) => {
+        if (runs.push(number) === 12) together.open();
+        await together.opened;
+        return `large result ${text}`;
+      });
+      let most = 0;
+      const weigh = (texts) => {
+        most = Math.max(most, texts.join('').length / 2 ** 20);
+      };
+      const { mill, lost } = await workerThatLoses(
+        'large result',
+        how,
+        { jobs },
+        {
+          claim: (claim, request) => claim(request).then((all) => weigh(all.map(({ data }) => data)) ?? all),
+          settle: (settle, all, parks) => weigh(all.map(({ result }) => result)) ?? settle(all, parks),
+        },
+      );
+      const text = 'x'.repeat(2 ** 20);
+      const producer = await store.producer();
+      await producer.addMany(
+        'job',
+        range(12).map((number) => ({ number, text })),
+      );
+      await Promise.all([lost, mill.idle()]);
+      expect(runs.toSorted((a, b) => a - b)).toEqual(range(12));
+      expect((await producer.list({ state: 'completed' })).jobs).toHaveLength(12);
+      expect(most).toBeLessThan(10);
+    });
+
+    test('hung jobs, throttled keys and many queues hold up no other job, and a key keeps its order', async () => {
+      const [order, others] = [[], gate()];
+      let left = 3 + 40;
+      const finish = () => void (--left === 0 && others.open());
+      const call = ({ tenant, number }) => {
+        if (tenant !== 'other') return;
+        if (order.push(number) === 2) throw new RetryAfter(50);
+        finish();
+        return 'other result';
+      };
+      const jobs = [
+        mainJob('hang', () => new Promise(() => {}), { timeout: 20, attempts: 1 }),
+        mainJob('call', call, { limit: { name: 'tenant', key: ({ tenant }) => tenant } }),
+        mainJob('plain', finish),
+      ];
+      const limits = { tenant: { max: 4, per: '1h', concurrency: 1 } };
+      allowErrors(/was told to stop/);
+      const { lost } = await workerThatLoses('other result', how, { jobs, limits });
+      const producer = await store.producer();
+      await producer.addMany('hang', range(100), { queue: 'hanging' });
+      const busy = range(300).map((number) => ({ tenant: `busy ${number % 3}` }));
+      await producer.addMany(jobRef('call'), [
+        ...busy,
+        ...[1, 2, 3].map((number) => ({ tenant: 'other', number })),
+      ]);
+      await Promise.all(range(40).map((index) => producer.add('plain', 0, { queue: `q${index}` })));
+      await Promise.all([lost, others.opened]);
+      expect(order).toEqual([1, 2, 2, 3]);
+    });
+  });
+}
