@@ -92,10 +92,11 @@ export function checkTurns(world) {
           (tenant) => !answer.some((each) => each.tenant === tenant && each.name !== row.name),
         ),
       });
-      // The tenant's turn has gone to a job that is being cancelled, or must wait for its own last attempt to stop.
+      // The tenant's turn has gone to a job that is being cancelled, or must wait: for its own last attempt to stop, or
+      // because it has lost leases.
       const isStopping = [...ledger.running].some((run) => run.member === member && run.job.id === row.id);
       const { cancelAsked, request } = ledger.claimOf(row).job;
-      if (isStopping || cancelAsked || request?.withdrawn) spend(store, row);
+      if (isStopping || row.lost >= 2 || cancelAsked || request?.withdrawn) spend(store, row);
       // The tenant's turn has gone to a job of another kind.
       for (const { name } of setup.definitions)
         if (name !== row.name) passes.delete(`${store.name} ${lineOf({ ...row, name }, row.tenant)}`);
