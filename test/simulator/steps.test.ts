@@ -118,3 +118,15 @@ describe('beside a job that blocks their thread', () => {
       },
     ));
 });
+
+test('children that reach the store just after their parent was cancelled elsewhere are cancelled too', () =>
+  scenario({ definitions: only(), channel: false, roundTrip: 10 }, async (world) => {
+    const [worker, canceller] = [await open(world), await open(world, { work: false, roundTrip: 0 })];
+    const child = { name: 'job', options: { delay: 60_000 } };
+    const { requests } = await add(worker, job({ run: 'child', kind: child, children: [child] }));
+    const [{ job: parent }] = requests;
+    while ((await next(world, 'commit')).method !== 'write');
+    await canceller.call('cancel', (mill) => mill.cancel(parent.id), { job: parent });
+    await world.sleep(10_000);
+    expect(parent.children.map((each) => each.job.final)).toEqual(['cancelled']);
+  }));

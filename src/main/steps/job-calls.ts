@@ -111,7 +111,8 @@ export function stepCalls({ admission, calls }: StepCallsHost): Record<string, J
           { captured, parent: job },
         );
       } finally {
-        if (!isLeased(from.state)) connection.families.check(job.id);
+        // Another process may have cancelled the job before its children were there to be found.
+        if (connection.durable || !isLeased(from.state)) connection.families.check(job.id);
       }
     },
     /** `call` tells it from the job's other calls, in every attempt. */

@@ -25,3 +25,12 @@ export const recallTime = ({ setup }) => 750 + 8 * setup.roundTrip;
  */
 export const wasOnItsWay = ({ thread, startedAt, resumedAt = Infinity }, time) =>
   resumedAt <= time || (thread.isChild && Math.min(startedAt, resumedAt) <= time + 2 * LONGEST_LATENCY);
+
+/**
+ * It shared a thread that another job got ended, perhaps after its last statement: before its promise's callbacks,
+ * or while a call of its steps was in flight.
+ */
+export const wasBystander = ({ request, outcome, crashed, thread, endedInEvent, awaitsSteps }) =>
+  request.definition.perThread &&
+  !crashed &&
+  (outcome === 'died' || thread.endedInEvent === endedInEvent || (awaitsSteps && !thread.alive));

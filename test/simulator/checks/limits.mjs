@@ -1,4 +1,4 @@
-import { couldLoseLease, isUntroubled, newsTime, recallTime } from './excuses.mjs';
+import { couldLoseLease, isUntroubled, newsTime, recallTime, wasBystander } from './excuses.mjs';
 
 /**
  * No window holds more than `max`, and no more than `concurrency` are under way.
@@ -72,7 +72,7 @@ export function checkLimits(world) {
     if (world.time < heardAt + recallTime(world) || world.time > at + duration - 5) return;
     const wasHeard =
       member.isOpen && !run?.job.cancelAsked && !run?.job.request.withdrawn && run?.job.final !== 'cancelled';
-    if (wasHeard && isUntroubled(member, at) && isUntroubled(use.member, at)) {
+    if (wasHeard && !(run && wasBystander(run)) && isUntroubled(member, at) && isUntroubled(use.member, at)) {
       world.fail(
         'limit-paused',
         `${name} was paused at ${at.toFixed(1)} for ${duration} ms, and has ${show([use])}.`,

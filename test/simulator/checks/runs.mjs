@@ -1,4 +1,4 @@
-import { couldLoseLease } from './excuses.mjs';
+import { couldLoseLease, wasBystander } from './excuses.mjs';
 
 /** Code runs only under a claim, once for each, and never again once it has given a result that could be stored. */
 export function checkRuns(world) {
@@ -74,15 +74,6 @@ export function checkRuns(world) {
     }
   });
 }
-
-/**
- * It shared a thread that another job got ended, perhaps after its last statement: before its promise's callbacks,
- * or while a call of its steps was in flight.
- */
-const wasBystander = ({ request, outcome, crashed, thread, endedInEvent, awaitsSteps }) =>
-  request.definition.perThread &&
-  !crashed &&
-  (outcome === 'died' || thread.endedInEvent === endedInEvent || (awaitsSteps && !thread.alive));
 
 /** Whether a run gave a result that nothing allows the mill to drop. */
 function counts(run) {
