@@ -126,7 +126,7 @@ export async function loadLaneCode(...patches) {
     if (file === 'snapshot.ts')
       return {
         contents:
-          'export const snapshot = (value) => JSON.stringify(value), explain = 0, checkPortable = 0, copyOf = 0;',
+          'export const snapshot = (value) => JSON.stringify(value), snapshotText = 0, explain = 0, checkPortable = 0, copyOf = 0;',
       };
     if (file === 'handlers.ts') return { contents: 'export class Handlers {}' };
     let contents = await readFile(path, 'utf8');

@@ -34,7 +34,7 @@ const laneSide =
     Object.assign(lane.handlers, {
       knows: () => true,
       nameOf: () => 'job',
-      ready: () => runner,
+      readyFor: () => runner,
       plugins: { current: {} },
     });
     // With jobs that are synchronous it never awaits, and its promise carries only the pause of the search.

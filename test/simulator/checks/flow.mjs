@@ -71,10 +71,21 @@ export function checkTurns(world) {
     spentAt.set(line, world.time);
   }
 
-  // The job was cancelled, or expired.
+  /** Claims whose jobs have not begun. */
+  const unstarted = new Set();
+  /** By such a claim: a complaint that stands unless its job turns out to be one that could not use its turn. */
+  const doubts = new Map();
+
+  function decide(claim, stands) {
+    if (unstarted.delete(claim) && stands && doubts.has(claim)) world.fail('turns', doubts.get(claim));
+  }
+
+  // The job was cancelled, has expired, or waits out its lost leases.
   world.on('claimEnded', (claim) => {
     const { row, job, ending } = claim;
-    if (row && ending !== 'waiting' && !job.runs.some((run) => run.claim === claim)) spend(claim.store, row);
+    const isBack = ending === 'waiting' && !(row?.expiresAt && row.expiresAt <= EPOCH + world.time);
+    decide(claim, isBack);
+    if (row && !isBack && !job.runs.some((run) => run.claim === claim)) spend(claim.store, row);
   });
 
   world.on('commit', ({ member, method, store, answer, args: [{ except } = {}] }) => {
@@ -92,11 +103,10 @@ export function checkTurns(world) {
           (tenant) => !answer.some((each) => each.tenant === tenant && each.name !== row.name),
         ),
       });
-      // The tenant's turn has gone to a job that is being cancelled, or must wait: for its own last attempt to stop, or
-      // because it has lost leases.
-      const isStopping = [...ledger.running].some((run) => run.member === member && run.job.id === row.id);
-      const { cancelAsked, request } = ledger.claimOf(row).job;
-      if (isStopping || row.lost >= 2 || cancelAsked || request?.withdrawn) spend(store, row);
+      unstarted.add(ledger.claimOf(row));
+      // The tenant's turn has gone to a job that must wait for its own last attempt to stop.
+      if ([...ledger.running].some((run) => run.member === member && run.job.id === row.id))
+        spend(store, row);
       // The tenant's turn has gone to a job of another kind.
       for (const { name } of setup.definitions)
         if (name !== row.name) passes.delete(`${store.name} ${lineOf({ ...row, name }, row.tenant)}`);
@@ -111,6 +121,7 @@ export function checkTurns(world) {
     const { definition, queue, scope, tenant } = job.request;
     if (tenant && !definition.setUpTakes && !scope.inline)
       checkPause(run, ledger.pauses.ofTenant(scope, tenant));
+    decide(claim, true);
     if (!claim?.row || run.leader) return;
     passes.delete(`${scope.name} ${lineOf(claim.row, tenant)}`);
     begunAt.set(`${scope.name} ${lineOf(claim.row, tenant)}`, world.time);
@@ -125,11 +136,12 @@ export function checkTurns(world) {
       if (claim.passedAt <= spentAt.get(line) || (hasWaited && claim.passedAt <= begunAt.get(line))) continue;
       const counts = passes.get(line) ?? passes.set(line, new Map()).get(line);
       const who = `${member.name} ${tenant}`;
-      if (counts.set(who, (counts.get(who) ?? 0) + 1).get(who) > MOST_TURNS)
-        world.fail(
-          'turns',
-          `${member.name} began ${job.name}, one more of "${tenant}" while "${other}" waits.`,
-        );
+      if (counts.set(who, (counts.get(who) ?? 0) + 1).get(who) <= MOST_TURNS) continue;
+      const complaint = `${member.name} began ${job.name}, one more of "${tenant}" while "${other}" waits.`;
+      const isOthers = ({ store, row }) => `${store.name} ${lineOf(row, row.tenant)}` === line;
+      const inHand = [...unstarted].find((each) => each.member === member && isOthers(each));
+      if (inHand) doubts.set(inHand, complaint);
+      else world.fail('turns', complaint);
     }
   });
 
