@@ -167,3 +167,29 @@ test('the throttled calls of a process that is younger than its mill are spread'
       expect(Math.max(...ends) - Math.min(...ends)).toBeGreaterThan(450);
     },
   ));
+
+test.each([1, 2, 3, 4, 5, 6])(
+  "a queue's rate keeps its order when the jobs at its head are cancelled over a slow link (seed %d)",
+  (seed) => {
+    const setup = {
+      definitions: [{ name: 'job', runIn: 'main' }],
+      queues: { default: { rate: { max: 5, per: 50 } } },
+      roundTrip: 500,
+    };
+    const jobs = (count) => Array(count).fill({ name: 'job' });
+    return scenario(
+      setup,
+      async (world) => {
+        const worker = await open(world);
+        const [, { requests }] = await Promise.all([
+          addMany(worker, jobs(3), { abortAfter: 200 }),
+          addMany(worker, jobs(8)),
+        ]);
+        await finishAll(world);
+        const starts = requests.map(({ runs }) => runs[0].startedAt);
+        expect(starts).toEqual(starts.toSorted((a, b) => a - b));
+      },
+      seed,
+    );
+  },
+);

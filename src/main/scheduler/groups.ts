@@ -118,8 +118,7 @@ export class Groups {
     if (returning.size === 0 || throttling.unsettled || queue.claiming) return;
     for (const job of queue.first(Infinity)) {
       const group = job.permit?.owner ?? job.job.group;
-      if (job.state !== State.Ready && group !== '' && throttling.mustFollow(job.job, group))
-        this.giveBack(job, group);
+      if (job.state !== State.Ready && throttling.mustFollow(job.job, group)) this.giveBack(job, group);
     }
     if (throttling.unsettled) return;
     returning.clear();

@@ -121,7 +121,8 @@ export function checkTurns(world) {
     const { definition, queue, scope, tenant } = job.request;
     if (tenant && !definition.setUpTakes && !scope.inline)
       checkPause(run, ledger.pauses.ofTenant(scope, tenant));
-    decide(claim, true);
+    // One that resumes has had its turn before its code begins.
+    decide(claim, run.resumedAt === undefined);
     if (!claim?.row || run.leader) return;
     passes.delete(`${scope.name} ${lineOf(claim.row, tenant)}`);
     begunAt.set(`${scope.name} ${lineOf(claim.row, tenant)}`, world.time);
