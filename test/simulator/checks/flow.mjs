@@ -122,7 +122,8 @@ export function checkTurns(world) {
     if (tenant && !definition.setUpTakes && !scope.inline)
       checkPause(run, ledger.pauses.ofTenant(scope, tenant));
     // One that resumes has had its turn before its code begins.
-    decide(claim, run.resumedAt === undefined);
+    const isInTurn = run.resumedAt === undefined;
+    decide(claim, isInTurn);
     if (!claim?.row || run.leader) return;
     passes.delete(`${scope.name} ${lineOf(claim.row, tenant)}`);
     begunAt.set(`${scope.name} ${lineOf(claim.row, tenant)}`, world.time);
@@ -131,7 +132,7 @@ export function checkTurns(world) {
     // A limit may refuse the other tenant, and jobs on different threads may start out of order.
     const isPlain =
       !definition.limits?.length && (definition.runIn === 'main' || setup.queues[queue]?.concurrency === 1);
-    if (!isPlain || !isUntroubled(member, world.time)) return;
+    if (!isPlain || !isInTurn || !isUntroubled(member, world.time)) return;
     for (const other of claim.passed) {
       const line = `${scope.name} ${lineOf(claim.row, other)}`;
       if (claim.passedAt <= spentAt.get(line) || (hasWaited && claim.passedAt <= begunAt.get(line))) continue;
