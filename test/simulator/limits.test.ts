@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { open, scenario } from './scenario.mjs';
-import { add, addMany } from './workload/calls.mjs';
+import { add, addMany, throttle } from './workload/calls.mjs';
 import { finishAll } from './workload/ending.mjs';
 
 const under = (api, options = {}) => ({
@@ -193,3 +193,26 @@ test.each([1, 2, 3, 4, 5, 6])(
     );
   },
 );
+
+test('a job that leaves while its request waits for the next round takes no permit', () =>
+  scenario({ ...under({ max: 5, per: 1000 }), roundTrip: 20 }, async (world) => {
+    const worker = await open(world);
+    const written = [];
+    world.on(
+      'commit',
+      ({ method, args }) => method === 'swap' && written.push(...args[0].map(({ key }) => key)),
+    );
+    worker.links[0].tripsOf = (method) => (method === 'swap' ? 50 : 1);
+    throttle(worker, { limit: { name: 'api', key: 'first' }, takes: 1 });
+    await world.sleep(200);
+    const { requests } = await add(worker, { name: 'job', tenant: 'leaving' });
+    const [{ job }] = requests;
+    await world.sleep(200);
+    await worker.call('cancel', (mill) => mill.cancel(job.id), { job });
+    await world.sleep(5000);
+    await finishAll(world);
+    expect(job.claims).toHaveLength(1);
+    expect(new Set(written.filter((key) => key.startsWith('limit:')))).toEqual(
+      new Set(['limit:3:api:first']),
+    );
+  }));

@@ -14,6 +14,8 @@ export interface Request {
    * still full, and not while its room lies unused. Left out by an owner that never does.
    */
   readonly books?: boolean | undefined;
+  /** Nobody waits for its answer any more. */
+  readonly isWithdrawn?: boolean;
 }
 
 export interface PermitRefusal {
@@ -32,6 +34,9 @@ const RECHECK_PAUSE = 5000;
 export type Answer = number | PermitRefusal | Error;
 
 export const AT_ONCE = 0;
+
+/** Granting a request that nobody waits for could take the last permit from the next, round after round. */
+const WITHDRAWN = new Error('The request was withdrawn.');
 
 export const isRefusal = (answer: Answer): answer is PermitRefusal =>
   typeof answer !== 'number' && !isError(answer);
@@ -95,6 +100,7 @@ export function decide(
   refused?: Map<string, PermitRefusal>,
 ): Answer[] {
   return requests.map((request) => {
+    if (request.isWithdrawn) return WITHDRAWN;
     const answer = refused?.get(request.owner) ?? decideOne(request, ledgers, time);
     if (holdsOwner(answer)) refused = (refused ?? new Map()).set(request.owner, answer);
     return answer;

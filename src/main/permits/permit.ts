@@ -84,6 +84,10 @@ export class Permit implements Request {
     return !this.applicant.refused;
   }
 
+  get isWithdrawn(): boolean {
+    return this.state === 'released';
+  }
+
   /** The code began at this reading of `now`. Only a granted permit starts, and only once. */
   start(at: number): void {
     if (this.state !== 'granted') return;

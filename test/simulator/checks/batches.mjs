@@ -21,7 +21,8 @@ export function checkBatches(world) {
   world.on('told', ({ request, job, claim, member, startedAt }) => {
     if (!request.definition.batch || member.state !== 'open' || member.process.trouble(0) > 0) return;
     const isOverdue = world.time >= startedAt + (job.request.options.timeout ?? 600_000) - 1;
-    const isUnwanted = job.cancelAsked || job.request.withdrawn || job.final || claim?.ending;
+    const isOrphan = request.addedBy?.final === 'cancelled';
+    const isUnwanted = isOrphan || job.cancelAsked || job.request.withdrawn || job.final || claim?.ending;
     // A `map` that ends early cancels the rest, and stops them before any store or event shows that.
     if (!isOverdue && !isUnwanted && !request.mapped && claim)
       world.fail('batch', `${member.name} stopped the batch of ${job.name}, which is still wanted.`);
