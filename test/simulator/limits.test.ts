@@ -151,6 +151,40 @@ test("a call that shares its job's place does not wait behind the many queues th
   );
 });
 
+test.each(['memory', 'store'])(
+  'in %s, jobs of many queues that wait for a thread leave their place to the call of the job that has it',
+  (store) => {
+    const queues = Object.fromEntries(Array.from({ length: 70 }, (_, index) => [`queue${index}`, {}]));
+    const setup = {
+      stores: store === 'memory' ? [] : [store],
+      connections: { default: store },
+      queues,
+      limits: { api: { concurrency: 1 } },
+      definitions: [
+        { name: 'limited', runIn: 'thread', limits: [{ name: 'api' }] },
+        { name: 'free', runIn: 'thread' },
+        { name: 'caller', runIn: 'thread' },
+      ],
+    };
+    return scenario(setup, async (world) => {
+      const worker = await open(world, { threads: 1 });
+      const fillQueues = () =>
+        Object.keys(queues).map((queue, index) =>
+          add(worker, { name: index % 3 === 0 ? 'limited' : 'free', options: { queue } }),
+        );
+      // Only jobs that are known to be short are claimed ahead.
+      await Promise.all(fillQueues());
+      await finishAll(world);
+      const throttles = { limit: { name: 'api' }, takes: 1 };
+      const adding = add(worker, { name: 'caller', steps: [{ throttles }] });
+      fillQueues();
+      await world.sleep(2000);
+      expect((await adding).requests[0].job.final).toBe('completed');
+      await finishAll(world);
+    });
+  },
+);
+
 test('the throttled calls of a process that is younger than its mill are spread', () =>
   scenario(
     {

@@ -195,7 +195,8 @@ export class Scheduler implements ExecutorEvents<ClaimedJob>, ConsumerHost {
     const head = queue.head as ClaimedJob;
     const consumer = this.consumerOf(queue.connection);
     const room = Math.min(this.#roomFor(queue, head, head.job.lost), queue.vacancies);
-    const reach = room + consumer.ahead(queue, time);
+    // Asking ahead only saves trips to a store, and a job without room could keep a place from a running job's call.
+    const reach = room + (queue.connection.durable ? consumer.ahead(queue, time) : 0);
     if (reach > 0) consumer.gate.ask(queue, reach, room);
   }
 
