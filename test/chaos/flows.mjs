@@ -57,19 +57,35 @@ export async function addFlow(mill, { random, lease }) {
   }
 }
 
-/** Does what producers that were killed left undone. Any other flow gets no help, which would hide that it is stuck. */
-export async function standIn(mill, entries, records) {
-  const escorted = new Set(entries.filter(({ kind }) => kind === 'escorted').map(({ id }) => id));
-  const told = new Set(
-    entries.filter(({ kind, number }) => kind === 'sent' && number === EVENTS).map(({ id }) => id),
-  );
-  for (const [id, { data, state }] of records) {
-    if (!data.parts || data.label || escorted.has(id) || state === 'cancelled') continue;
-    if (data.isDoomed) await mill.cancel(id);
-    else if (takesEvents(data) && !told.has(id)) {
-      await mill.send(id, 'news', { number: EVENTS + 1, isLast: true }).catch((error) => {
-        if (error.code !== 'JOB_FINISHED') throw error;
-      });
+/**
+ * Does what producers that were killed left undone. Any other flow gets no help, which would hide that it is stuck.
+ * MongoDB finishes a dead producer's add much later, so flows may turn up at any time.
+ */
+export class StandIn {
+  #known;
+  #told;
+
+  constructor(mill, entries) {
+    const idsOf = (which) => new Set(entries.filter(which).map(({ id }) => id));
+    this.mill = mill;
+    this.#known = idsOf(({ kind }) => kind === 'escorted');
+    this.#told = idsOf(({ kind, number }) => kind === 'sent' && number === EVENTS);
+  }
+
+  /** The flows among these records that nobody has seen to. */
+  unattended(records) {
+    return [...records].filter(([id, { data }]) => data.parts && !data.label && !this.#known.has(id));
+  }
+
+  async attend(records) {
+    for (const [id, { data }] of this.unattended(records)) {
+      this.#known.add(id);
+      if (data.isDoomed) await this.mill.cancel(id);
+      else if (takesEvents(data) && !this.#told.has(id)) {
+        await this.mill.send(id, 'news', { number: EVENTS + 1, isLast: true }).catch((error) => {
+          if (error.code !== 'JOB_FINISHED') throw error;
+        });
+      }
     }
   }
 }

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createMill } from 'threadmill';
 import { audit } from './audit.mjs';
 import { Crew } from './crew.mjs';
-import { standIn } from './flows.mjs';
+import { StandIn } from './flows.mjs';
 import { readLedger } from './ledger.mjs';
 import { randomFrom } from './random.mjs';
 import { layTrap, POINTS } from './traps.mjs';
@@ -37,10 +37,13 @@ export async function runChaos(server, options) {
     await until(crew, () => crew.escorting === 0 && crew.allReady);
     crew.calm();
     mill = await createMill({ connection: url, work: false });
-    await standIn(mill, readLedger(ledger), await recordsOf(mill));
-    await drain(mill, onStep);
+    const standIn = new StandIn(mill, readLedger(ledger));
+    await standIn.attend(await recordsOf(mill));
+    await drain(mill, standIn, onStep);
     await crew.end({ close: true });
-    return { ...harm, trapped, crashes: crew.crashes, ...audit(readLedger(ledger), await recordsOf(mill)) };
+    const records = await recordsOf(mill);
+    const late = standIn.unattended(records).map(([id]) => ({ kind: 'late', id }));
+    return { ...harm, trapped, crashes: crew.crashes, ...audit([...readLedger(ledger), ...late], records) };
   } finally {
     await Promise.all([crew.end({ close: false }), mill?.close()]);
     rmSync(ledger, { recursive: true });
@@ -134,21 +137,24 @@ async function storm(crew, server, { random, jobs, flows, kills, lease, onStep }
   return harm;
 }
 
-async function drain(mill, onStep) {
+async function drain(mill, standIn, onStep) {
   for (let best = -1, since = 0; best < 0 || performance.now() - since < STALL; await sleep(500)) {
     const { waiting, delayed, running, completed } = await mill.stats();
     if (waiting + delayed + running === 0) return;
-    if (completed <= best) continue;
+    if (completed <= best) {
+      await standIn.attend(await recordsOf(mill, 'delayed'));
+      continue;
+    }
     [best, since] = [completed, performance.now()];
     onStep(`${waiting} waiting, ${delayed} delayed, ${running} running`);
   }
 }
 
-async function recordsOf(mill) {
+async function recordsOf(mill, state) {
   const records = new Map();
   let cursor;
   do {
-    const page = await mill.list({ limit: 1000, cursor });
+    const page = await mill.list({ state, limit: 1000, cursor });
     for (const { id, state, result, data, parent } of page.jobs)
       records.set(id, { state, result, data, parent });
     cursor = page.cursor;

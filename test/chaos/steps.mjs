@@ -61,12 +61,14 @@ function auditEnds(entriesOf, flows, records, isWornOut) {
   const inState = (...states) => flows.filter(({ state }) => states.includes(state));
   const unfinished = inState('waiting', 'delayed', 'running');
   const isOrphan = (flow) => rootOf(flow).state === 'cancelled';
+  // These were never acknowledged, and turned up as the workers closed.
+  const late = new Set(idsOf(entriesOf('late')));
   // A child that is given up takes its parent with it.
   const excused = new Set(flows.filter(({ id }) => isWornOut(id)).map((flow) => rootOf(flow).id));
   return {
     flows: entriesOf('flow').length,
     cancelled: entriesOf('cancelled').length,
-    unwoken: idsOf(unfinished.filter((flow) => !isOrphan(flow))),
+    unwoken: idsOf(unfinished.filter((flow) => !isOrphan(flow) && !late.has(rootOf(flow).id))),
     orphaned: idsOf(unfinished.filter(isOrphan)),
     misended: idsOf([
       ...entriesOf('flow').filter(({ id }) => !records.has(id)),
