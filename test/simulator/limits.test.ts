@@ -185,6 +185,20 @@ test.each(['memory', 'store'])(
   },
 );
 
+test("the jobs of a key whose allowance was raised are claimed by that, and not by the limit's", () =>
+  scenario({ roundTrip: 20, ...under({ max: 1, per: 1000 }) }, async (world) => {
+    const producer = await open(world, { work: false });
+    const allowance = { max: 10_000 };
+    const set = (mill) => mill.limits.set('api', 'a', allowance);
+    await producer.call('limits.set', set, { limit: { name: 'api', key: 'a' }, allowance });
+    await addMany(producer, Array(500).fill(job({})));
+    let claims = 0;
+    world.on('commit', ({ method }) => method === 'claim' && claims++);
+    await open(world);
+    await finishAll(world);
+    expect(claims).toBeLessThan(50);
+  }));
+
 test('the throttled calls of a process that is younger than its mill are spread', () =>
   scenario(
     {

@@ -17,6 +17,11 @@ const LARGEST_SURCHARGE = 1000;
 /** How much lateness a spread makes up for. Timers and stores are always a little late, and that would add up. */
 export const catchUp = (spacing: number): number => Math.max(spacing / 10, 5);
 
+/** How many starts of this cost an allowance lets through at one moment. */
+export function startsAtOnce({ spacing, max, concurrency }: CheckedAllowance, cost = 1): number {
+  return Math.min(concurrency, Math.ceil((spacing > 0 ? catchUp(spacing) / spacing : max) / cost));
+}
+
 /** Room that is kept for a costly start, which cheap ones would otherwise take as fast as it comes. */
 interface Reservation {
   readonly owner: string;

@@ -1,8 +1,8 @@
 import { isError } from '../../shared/failure.js';
 import type { Trial } from './breaker.js';
 import { type Account, type Charge, tooCostly, wholeOf } from './charge.js';
-import type { Ledger } from './ledger.js';
-import type { Limit } from './limit.js';
+import { type Ledger, startsAtOnce } from './ledger.js';
+import type { CheckedAllowance, Limit } from './limit.js';
 
 /** Asks for one permit: all its charges, or none. */
 export interface Request {
@@ -47,12 +47,27 @@ export interface Reading {
   readonly ledgers: ReadonlyMap<string, Ledger>;
 }
 
+/** By limit, the widest of its own allowance and those of the keys that this process has had permits from. */
+export class Widest {
+  readonly #raised = new Map<Limit, CheckedAllowance>();
+
+  of(limit: Limit): CheckedAllowance {
+    return this.#raised.get(limit) ?? limit.allowance;
+  }
+
+  note(limit: Limit, { ownTerms, allowance }: Ledger): void {
+    if (ownTerms && startsAtOnce(allowance) > startsAtOnce(this.of(limit)))
+      this.#raised.set(limit, allowance);
+  }
+}
+
 /** Where the ledgers of one connection are kept. Times that are passed in are readings of `now`. */
 export interface LimitStore {
   /** About how many milliseconds `take` needs. */
   readonly latency: number;
   /** A reading of `now`. Unless the store hears from this process, others may have its places and permits from then on. */
   readonly holdUntil: number;
+  readonly widest: Widest;
   /** Whether a granted request has a place that other processes could be waiting for. */
   holdsPlace(request: Request): boolean;
   take(requests: readonly Request[]): Answer[] | Promise<Answer[]>;
@@ -88,6 +103,7 @@ export interface LimitListener {
 
 /** Gives `decide` its ledgers. */
 interface Ledgers {
+  readonly widest: Widest;
   of(account: Account): Ledger;
   changed?(account: Account): void;
 }
@@ -139,7 +155,9 @@ function decideOne({ charges, owner, books }: Request, ledgers: Ledgers, time: n
   }
   if (refusal) return refusal;
   for (const charge of charges) {
-    ledgers.of(charge).grant(charge.cost, charge.places, owner);
+    const ledger = ledgers.of(charge);
+    ledger.grant(charge.cost, charge.places, owner);
+    ledgers.widest.note(charge.limit, ledger);
     ledgers.changed?.(charge);
   }
   return dueAt;

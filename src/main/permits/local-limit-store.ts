@@ -10,6 +10,7 @@ import {
   type LimitStore,
   type Reading,
   type Request,
+  Widest,
 } from './limit-store.js';
 
 /** The ledgers of one limit, by key. Idle ones are dropped about once a window. */
@@ -51,6 +52,7 @@ export class LocalLimitStore implements LimitStore {
   readonly latency = 0;
   readonly holdUntil = Infinity;
   readonly draining = undefined;
+  readonly widest = new Widest();
   readonly #byLimit = new Map<string, KeyLedgers>();
 
   constructor(private readonly listener: LimitListener) {}

@@ -22,6 +22,7 @@ import {
   type LimitStore,
   type Reading,
   type Request,
+  Widest,
 } from './limit-store.js';
 import { Precedence } from './precedence.js';
 import { Questions } from './questions.js';
@@ -64,6 +65,7 @@ export class SharedLimitStore implements LimitStore {
   #conflicts = 0;
   #closed = false;
   #drained: (() => void) | undefined;
+  readonly widest = new Widest();
   latency = 0;
   draining: Promise<void> | undefined;
 
@@ -263,10 +265,11 @@ export class SharedLimitStore implements LimitStore {
     const changed = (account: Account) => {
       cellOf(account).changed = true;
     };
+    const ledgers = { of: (account: Account) => cellOf(account).ledger, changed, widest: this.widest };
     // Nobody wants a permit any more, and on a busy limit it could take many rounds to get one and give it back.
     const answers: Answer[] = this.#closed
       ? requests.map(() => new MillClosedError('The mill closed while the call waited for its limit.'))
-      : decide(requests, { of: (account) => cellOf(account).ledger, changed }, time, new Map(refused));
+      : decide(requests, ledgers, time, new Map(refused));
     requests.forEach(({ charges }, index) => {
       if (typeof answers[index] === 'number')
         for (const charge of charges) if (charge.places > 0) cellOf(charge).contenders.granted(this.latency);

@@ -89,7 +89,7 @@ export class Consumer implements ClaimHolder {
     this.permits = new PermitLine(connection, host.keepAlive, (isHalted) =>
       groups.giveBackAll(({ permit }) => permit?.charges.some(isHalted) === true),
     );
-    this.#requests = new JobRequests(settings, registry);
+    this.#requests = new JobRequests(settings, registry, this.permits.limits.widest);
     this.batcher = new Batcher(connection, table, supervisor, this.#requests, groups);
     this.gate = new Gate(
       connection,

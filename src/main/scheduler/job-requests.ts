@@ -3,8 +3,8 @@ import { toError } from '../../shared/failure.js';
 import type { JobUse } from '../../shared/limit-use.js';
 import { type Account, type Charge, EVERY_KEY, groupFor, isFixed } from '../permits/charge.js';
 import { chargesOfJob, type LimitSettings } from '../permits/job-charges.js';
-import { catchUp } from '../permits/ledger.js';
-import type { Request } from '../permits/limit-store.js';
+import { startsAtOnce } from '../permits/ledger.js';
+import type { Request, Widest } from '../permits/limit-store.js';
 import type { Handler, Registry } from '../registry/registry.js';
 import type { ClaimedJob } from './claimed-job.js';
 import { MAX_CLAIM } from './prefetch-queue.js';
@@ -23,6 +23,7 @@ export class JobRequests {
   constructor(
     readonly settings: LimitSettings,
     private readonly registry: Registry,
+    private readonly widest: Widest,
   ) {}
 
   /**
@@ -80,9 +81,7 @@ export class JobRequests {
   }
 
   #mostAtOnce({ name, cost }: JobUse): number {
-    const allowance = this.settings.limits?.get(name)?.allowance;
-    if (!allowance) return MAX_CLAIM;
-    const room = allowance.spacing > 0 ? catchUp(allowance.spacing) / allowance.spacing : allowance.max;
-    return Math.min(allowance.concurrency, Math.ceil(room / (typeof cost === 'number' ? cost : 1)));
+    const limit = this.settings.limits?.get(name);
+    return limit ? startsAtOnce(this.widest.of(limit), typeof cost === 'number' ? cost : 1) : MAX_CLAIM;
   }
 }
