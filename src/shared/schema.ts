@@ -17,6 +17,9 @@ export interface Schema<Input = unknown, Output = Input> {
   };
 }
 
+/** How long other jobs, `idle` and `close` wait for an asynchronous schema. */
+export const LONGEST_VALIDATION = 30_000;
+
 export const aSchema = check(
   'a Standard Schema, such as one from Zod',
   (value): value is Schema =>

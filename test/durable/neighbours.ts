@@ -1,5 +1,5 @@
-import { jobRef, RetryAfter } from 'threadmill';
-import { expect, test } from 'vitest';
+import { defineJob, jobRef, RetryAfter } from 'threadmill';
+import { describe, expect, test } from 'vitest';
 import { countCalls, driverAt, intercept } from '../support/drivers.mjs';
 import { gate, mainJob, nextEvent } from '../support/mill.ts';
 import { eventually } from './worker.ts';
@@ -16,6 +16,36 @@ export function neighbours(store) {
     await mill.idle();
     expect(await mill.run('other', 0, { queue: 'elsewhere' })).toBe('ran');
     expect(await mill.close()).toEqual({ unfinished: 0 });
+  });
+
+  describe('a schema that never gives the key of a job', () => {
+    const validate = (value) => (value.hangs ? new Promise(() => {}) : Promise.resolve({ value }));
+    const input = { '~standard': { validate } };
+    const limit = { name: 'tenant', key: ({ tenant }) => tenant };
+    const limits = { tenant: { max: 100, per: '1s' } };
+
+    test.each([
+      ['alone', { run: () => 'ran' }],
+      ['in batches', { batch: { size: 2, wait: 1 }, runBatch: (items) => items.map(() => 'ran') }],
+    ])('costs that job its attempts, and the next runs: %s', async (_, code) => {
+      const producer = await store.producer();
+      const [hung, next] = await producer.addMany('call', [{ hangs: true }, { tenant: 'other' }]);
+      const jobs = defineJob({
+        name: 'call',
+        runIn: 'main',
+        input,
+        limit,
+        timeout: 500,
+        attempts: 2,
+        backoff: 0,
+        ...code,
+      });
+      const mill = await store.mill({ jobs, limits });
+      expect((await nextEvent(mill, 'dead')).id).toBe(hung.id);
+      const { attempts } = await producer.get(hung.id);
+      expect(attempts.map(({ error }) => error.code)).toEqual(['JOB_TIMEOUT', 'JOB_TIMEOUT']);
+      expect(await next.result()).toBe('ran');
+    });
   });
 
   /** Resolves to the claims that a new worker makes until it has run a job that was added after `backlog`. */

@@ -241,6 +241,20 @@ describe('every batch is bounded in bytes', () => {
       await finishAll(world);
       expect(runCounts(world)).toEqual(times(50, () => 1));
     }));
+
+  test('those that take more than a lease to store go to no other worker meanwhile', () =>
+    scenario({ roundTrip: 300, lease: 5000, definitions: only() }, async (world) => {
+      // The jobs are small, so the worker cannot know what it will have to hold.
+      world.ignore.push('bytes');
+      await addMany(
+        await open(world),
+        times(30, () => job({ takes: 5000, yields: 6 * MB })),
+      );
+      await untilRunning(world, 30);
+      await open(world, { roundTrip: 2 });
+      await finishAll(world);
+      expect(runCounts(world)).toEqual(times(30, () => 1));
+    }));
 });
 
 describe('no job pays for another', () => {
@@ -320,6 +334,29 @@ describe('no job pays for another', () => {
         seed,
       ),
   );
+
+  test.each(PLACES)('%s, the attempts behind a hung one each wait their time, and then fail', (_, place) =>
+    scenario({ ...place, definitions: only({ attempts: 3, backoff: 0 }) }, async (world) => {
+      await add(await open(world), job({ takes: Infinity, by: 'ignoring' }, { options: { timeout: 1000 } }));
+      await world.sleep(7000);
+      expect(finals(world)).toEqual([undefined]);
+      await world.sleep(3000);
+      expect(finals(world)).toEqual(['dead']);
+    }),
+  );
+
+  test('a job whose worker stands still for a lease each time that it has its place is given up', () =>
+    scenario({ lease: 1000, ...underLimit({ concurrency: 4 }, { attempts: 1 }) }, async (world) => {
+      const worker = await open(world);
+      const { requests } = await add(worker, job({ takes: 5000 }));
+      const [{ runs }] = requests;
+      for (let stalls = 1; stalls <= 10; stalls++) {
+        await world.until(() => runs.length === stalls, 60_000);
+        worker.process.stall(1100, { mainOnly: true });
+      }
+      await world.sleep(30_000);
+      expect([runCounts(world), finals(world)]).toEqual([[10], ['dead']]);
+    }));
 
   test.each(PLACES)('%s, 100 hung main-thread jobs hold up neither another queue nor close', (_, place) =>
     scenario({ ...place, definitions: only({ attempts: 1 }) }, async (world) => {

@@ -4,6 +4,7 @@ import { type Definition, definitionOf } from '../../shared/definition.js';
 import { InvalidOptionError } from '../../shared/errors.js';
 import { type JobTarget, nameOf } from '../../shared/job-target.js';
 import type { Captured } from '../../shared/plugins/plugins.js';
+import { LONGEST_VALIDATION } from '../../shared/schema.js';
 import { needsStream } from '../../shared/stream/items.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Catalogs } from '../catalog/catalogs.js';
@@ -23,7 +24,7 @@ import { type Many, storeMany } from './many.js';
 import { isRerun, type Plan, planFor, withOptions } from './plan.js';
 import { rowFor } from './rows.js';
 import { type Send, TracedCall, withTrace } from './send.js';
-import { LONGEST_VALIDATION, Sequence } from './sequence.js';
+import { Sequence } from './sequence.js';
 import type { AdmissionSettings } from './settings.js';
 
 const NO_OPTIONS: CheckedCall = {};

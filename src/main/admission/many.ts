@@ -1,6 +1,7 @@
 import { refuse } from '../../shared/checks.js';
 import { detachData } from '../../shared/codec/ports.js';
 import { InvalidOptionError } from '../../shared/errors.js';
+import { LONGEST_VALIDATION } from '../../shared/schema.js';
 import { itemId } from '../../shared/steps/entries.js';
 import { demand } from '../drivers/features.js';
 import type { StoredJob } from '../drivers/stored-job.js';
@@ -13,7 +14,7 @@ import { handleFor } from './calls.js';
 import { ranInline } from './inline.js';
 import type { Plan } from './plan.js';
 import { adopt, rowAt, rowFor } from './rows.js';
-import { LONGEST_VALIDATION, type Sequence } from './sequence.js';
+import type { Sequence } from './sequence.js';
 import type { AdmissionSettings } from './settings.js';
 
 interface ManyHost {

@@ -1,10 +1,8 @@
 import { formatDuration } from '../../shared/duration.js';
 import { InvalidDataError } from '../../shared/errors.js';
+import { LONGEST_VALIDATION } from '../../shared/schema.js';
 import { Countdown } from '../runtime/countdown.js';
 import type { Plan } from './plan.js';
-
-/** How long `idle`, `close` and the calls behind it wait for an asynchronous schema. */
-export const LONGEST_VALIDATION = 30_000;
 
 const ignore = () => {};
 

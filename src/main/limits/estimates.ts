@@ -10,7 +10,7 @@ interface Estimate {
   readonly charge: Charge;
 }
 
-interface Attempt {
+interface Granted {
   readonly permit: Permit | undefined;
   readonly open: Estimate[];
   /** By limit: the key of its latest call. */
@@ -19,7 +19,7 @@ interface Attempt {
 
 /** The costs that running jobs were granted, for their own starts and their throttled calls, until they are settled. */
 export class Estimates {
-  readonly #byJob = new WeakMap<ClaimedJob, Attempt>();
+  readonly #byJob = new WeakMap<ClaimedJob, Granted>();
 
   addCall(job: ClaimedJob, permit: Permit): void {
     const { open, keys } = this.#of(job);
@@ -50,7 +50,7 @@ export class Estimates {
   }
 
   /** A job that begins again, after another has ended its thread, has a new permit. */
-  #of(job: ClaimedJob): Attempt {
+  #of(job: ClaimedJob): Granted {
     const { permit } = job;
     const known = this.#byJob.get(job);
     if (known && known.permit === permit) return known;

@@ -134,7 +134,7 @@ export class Ledger extends Window {
   enter(cost: number, earliest: number, latest: number): void {
     const { window, margin, spacing } = this.allowance;
     if (window === 0 || cost === 0) return;
-    // The margin is there for the same doubt, so it is not paid twice.
+    // The window's margin already allows for a start that was this much later than it was seen.
     this.add(Math.max(earliest, latest - margin + 1), cost, window);
     if (spacing === 0) return;
     const late = earliest - this.dueAt;

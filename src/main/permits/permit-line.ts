@@ -39,7 +39,7 @@ export class PermitLine {
   readonly #awake = new Set<Backlog>();
   /** By owner and in order: the permits that are not due yet, and those that would overtake them. */
   readonly #booked = new Map<string, Permit[]>();
-  readonly #bookings = new Alarm(() => this.#grantDue());
+  readonly #nextDue = new Alarm(() => this.#grantDue());
   readonly #quickest = new Map<unknown, Quickest>();
 
   constructor(
@@ -125,7 +125,7 @@ export class PermitLine {
   close(error: Error): Promise<void> {
     for (const backlog of this.#backlogs.values()) this.#failBacklog(backlog, error);
     this.#waitlist.close();
-    this.#bookings.clear();
+    this.#nextDue.clear();
     this.#starts.close();
     return this.limits.close();
   }
@@ -208,7 +208,7 @@ export class PermitLine {
     permit.dueAt = dueAt;
     if (booked) booked.push(permit);
     else this.#booked.set(permit.owner, [permit]);
-    this.#bookings.ringBy(dueAt);
+    this.#nextDue.ringBy(dueAt);
     permit.applicant.booked?.();
   }
 
@@ -217,7 +217,7 @@ export class PermitLine {
     for (const [owner, permits] of this.#booked) {
       const early = permits.findIndex(({ state, dueAt }) => state === 'granted' && dueAt > time);
       const due = permits.splice(0, early < 0 ? permits.length : early);
-      if (permits[0]) this.#bookings.ringBy(permits[0].dueAt);
+      if (permits[0]) this.#nextDue.ringBy(permits[0].dueAt);
       else this.#booked.delete(owner);
       for (const permit of due) if (permit.state === 'granted') permit.applicant.granted(permit);
     }

@@ -10,8 +10,8 @@ const SPACING = 25;
 const FRONT = 16;
 
 /**
- * A permit that lies unused keeps a spread about to open. So the longer an account has only refused, the longer its
- * waiters sleep, up to this long.
+ * While a granted permit is unused, a `spread` limit keeps answering that it will have room in a moment. So the longer
+ * an account has only refused, the longer its waiters sleep, up to this long.
  */
 const LONGEST_BACKOFF = 50;
 

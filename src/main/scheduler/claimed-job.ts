@@ -14,7 +14,7 @@ import type { Connection } from '../store/connection.js';
 import { History } from '../store/history.js';
 import type { PrefetchQueue } from './prefetch-queue.js';
 import { State } from './states.js';
-import type { Turns } from './tenant-turns.js';
+import type { LastTenants } from './tenant-turns.js';
 
 export type Queue = PrefetchQueue<ClaimedJob>;
 
@@ -34,7 +34,7 @@ export interface Claim {
 export interface Answer {
   readonly claim: Claim;
   readonly count: number;
-  readonly after: Turns | undefined;
+  readonly after: LastTenants | undefined;
   readonly jobs: readonly StoredJob[];
 }
 
@@ -57,7 +57,7 @@ export class ClaimedJob implements Task {
   // Most jobs never set these, and read them from the prototype.
   declare restarts: number;
   declare turn: number;
-  /** Its start uses its tenant's turn. That of a batch which later claims have gone past would turn them back. */
+  /** Its start uses its tenant's turn. Not so for a batch that later claims have passed, or they would repeat tenants. */
   declare isInTurn: boolean;
   /** While it is `Gathering`, once it is known which jobs it may join. */
   declare gathering: { remove(job: ClaimedJob): void } | undefined;

@@ -17,7 +17,7 @@ import { decideComeback } from './lost-leases.js';
 import { handedBack } from './outcome.js';
 import { State } from './states.js';
 import type { Supervisor } from './supervisor.js';
-import type { Turns } from './tenant-turns.js';
+import type { LastTenants } from './tenant-turns.js';
 
 /** How much one claim asks for. */
 export interface ClaimSize {
@@ -25,7 +25,7 @@ export interface ClaimSize {
   readonly bytes: number | undefined;
   /** By job name: the most jobs to take from each of its groups. */
   readonly caps: ReadonlyMap<string, number>;
-  readonly after: Turns | undefined;
+  readonly after: LastTenants | undefined;
 }
 
 /** The most bytes of large jobs that wait in a connection's queues, or may be on their way there. */

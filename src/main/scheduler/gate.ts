@@ -16,6 +16,7 @@ import type { JobTable } from './job-table.js';
 import type { Outcome } from './outcome.js';
 import { State } from './states.js';
 import type { Supervisor } from './supervisor.js';
+import { inTime } from './validation.js';
 
 /** How long a queue rests when the store could not be asked for its permits. */
 const REST = 1000;
@@ -76,7 +77,10 @@ export class Gate {
     throttling.surplus = 0;
     // A process books about as many as its lanes have room for, and leaves the rest to the others.
     const mayBook = queue.counts[State.Booked] < room;
-    const requests = jobs.map((job) => this.requests.of(job));
+    const requests = jobs.map((job) => {
+      const request = this.requests.of(job);
+      return request instanceof Promise ? inTime(job, request) : request;
+    });
     const join = (known: (Request | Error)[]) => {
       throttling.validating = false;
       for (const [index, job] of jobs.entries())
@@ -180,7 +184,7 @@ export class Gate {
   }
 
   giveUp(job: ClaimedJob, error: Error): void {
-    if (!this.batcher.split(job)) this.supervisor.fail(job, error, now(), { kind: 'give up' });
+    if (!this.batcher.split(job)) this.supervisor.refuse(job, error);
   }
 
   #pollAt(name: string, time: number): void {

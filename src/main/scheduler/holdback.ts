@@ -62,7 +62,7 @@ export class Holdback {
     const waiting = this.table.filter(({ state }) => isWaiting(state));
     const stale = new Set(waiting.filter((job) => job.state === State.Blocked && isStale(job)));
     for (const queue of new Set(waiting.map((job) => job.queue))) {
-      // A queue that waits for the store would only wait for it again.
+      // These jobs wait for a slow store and not for room, so another claim of them would start no sooner.
       if (queue.claiming || queue.counts[State.Asking] > 0) continue;
       const jobs = queue.first(Infinity);
       const first = jobs.findIndex(isStale);

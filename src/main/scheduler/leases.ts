@@ -85,7 +85,7 @@ export class Leases {
     let since = time - lease / 2;
     for (const { leasedAt } of [...leased, ...this.settler.unsettled]) since = Math.min(since, leasedAt);
     this.holdUntil = since + lease;
-    if (leased.length === 0) return;
+    if (leased.length === 0 && this.#backedUp().length === 0) return;
     this.#renewAfter = Math.min(this.#renewAfter, RENEWAL, lease / 4);
     void this.#calls.request();
   }
@@ -127,7 +127,19 @@ export class Leases {
     const isDue = (job: ClaimedJob) =>
       (job.hasNews && job.state === State.Running) || job.leasedAt < leasedBy;
     if (leasedBy === -Infinity) return this.renew(this.table.running.toArray().filter(isDue));
-    return this.renew(this.table.filter((job) => isLeased(job.state) && isDue(job)));
+    const ended = this.#backedUp();
+    // Their news is in their outcomes.
+    for (const job of ended) job.hasNews = false;
+    return this.renew(this.table.filter((job) => isLeased(job.state) && isDue(job)).concat(ended));
+  }
+
+  /** The jobs whose outcomes have waited so long for their turn, as large ones do, that their leases could end first. */
+  #backedUp(): ClaimedJob[] {
+    const leasedBy = now() - this.connection.lease / 3;
+    const isLatestClaim = (claimed: ClaimedJob) => (this.table.get(claimed.job) ?? claimed) === claimed;
+    return this.settler.unsent
+      .map(({ claimed }) => claimed)
+      .filter((claimed) => claimed.leasedAt < leasedBy && isLatestClaim(claimed));
   }
 
   /** Renews leases and stores news. The jobs whose leases are lost are stopped. */

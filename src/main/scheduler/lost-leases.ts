@@ -20,3 +20,10 @@ export function decideComeback(
   if (lost < SUSPECT_AFTER || history.waitedOut === lost) return { kind: 'run' };
   return { kind: 'wait', delay: Math.round(lease * (lost - 1) * (0.5 + random)) };
 }
+
+/** Counts a stop for a place that was not renewed, which the job itself may cause. Returns whether it may run again. */
+export function countLapse(history: Pick<History, 'lapses'>): boolean {
+  const lapses = (history.lapses ?? 0) + 1;
+  history.lapses = lapses < MAX_LOST ? lapses : undefined;
+  return lapses < MAX_LOST;
+}

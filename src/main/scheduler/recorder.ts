@@ -1,6 +1,9 @@
 import { now } from '../../shared/clock.js';
 import { holdsMovedBuffers, type Payload } from '../../shared/codec/payload.js';
+import { WorkerCrashedError } from '../../shared/errors.js';
 import { isError, toError } from '../../shared/failure.js';
+import { stopError } from '../../shared/lane/protocol.js';
+import { Stop } from '../../shared/lane/slots.js';
 import {
   asksForPause,
   isRetryAfter,
@@ -8,9 +11,11 @@ import {
   MAX_DEFERRALS,
   overdrawn,
 } from '../../shared/retry-after.js';
+import { MAX_LOST } from '../drivers/stored-job.js';
 import type { Events } from '../runtime/events.js';
 import type { Settler } from '../store/settler.js';
 import type { ClaimedJob } from './claimed-job.js';
+import { countLapse } from './lost-leases.js';
 import { completed, failed, interrupted, type Outcome, suspended } from './outcome.js';
 import { runningRecord, runningStanding } from './progress.js';
 import { type Decision, decideRetry } from './retry.js';
@@ -37,7 +42,8 @@ export interface Recorder<Call extends ClaimedJob> {
   startedUnseen(call: Call, at: number): void;
   /** Asked while it still has its permit. Without a `decision`, the retry policy says what follows an error. */
   outcomeOf(call: Call, endedAt: number, result: Payload | Error, decision?: Decision): Outcome;
-  interrupted(call: Call, reason: Error): Outcome;
+  /** `reason` is one of `Stop`. */
+  interrupted(call: Call, reason: number): Outcome;
   /** Gives an outcome to the settler. */
   submit(call: Call, outcome: Outcome): void;
 }
@@ -85,8 +91,15 @@ export class JobRecorder implements Recorder<ClaimedJob> {
     return completed(job, endedAt, result);
   }
 
-  interrupted(job: ClaimedJob, reason: Error): Outcome {
-    return interrupted(job, now(), reason);
+  interrupted(job: ClaimedJob, reason: number): Outcome {
+    const { name } = job.job;
+    if (reason !== Stop.Lapsed || !job.startedAt || countLapse(job.history))
+      return interrupted(job, now(), stopError(reason, name));
+    const cause = `its worker could not renew its place under a limit ${MAX_LOST} times`;
+    const error = new WorkerCrashedError(
+      `Job "${name}" was given up: ${cause}. Does it block the main thread?`,
+    );
+    return this.#failure(job, now(), error, { kind: 'give up' });
   }
 
   submit(_: ClaimedJob, outcome: Outcome): void {

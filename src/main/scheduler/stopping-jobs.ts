@@ -1,3 +1,4 @@
+import { now } from '../../shared/clock.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { Countdown } from '../runtime/countdown.js';
 import type { ClaimedJob } from './claimed-job.js';
@@ -14,6 +15,8 @@ function identitiesOf({ id, name, key, queue, ordered }: StoredJob): string[] {
   return ordered ? [own, `\0${queue}\0${ordered}`] : [own];
 }
 
+const attemptOf = ({ job }: ClaimedJob): string => `${job.attempts} ${job.id}`;
+
 /**
  * The jobs that were told to stop, and whose code or processes have not ended: within their grace, on the main
  * thread, or in a native call. The next attempt of such a job must not start until they have.
@@ -22,6 +25,8 @@ export class StoppingJobs {
   readonly #jobs = new Map<string, ClaimedJob>();
   /** Until each is reported. */
   readonly #countdowns = new Map<ClaimedJob, Countdown>();
+  /** For each, since when the attempts behind it have waited. A store takes those back, and they are claimed anew. */
+  readonly #waits = new WeakMap<ClaimedJob, Map<string, number>>();
 
   constructor(private readonly report: (error: Error) => void) {}
 
@@ -56,6 +61,19 @@ export class StoppingJobs {
   before({ job }: ClaimedJob): ClaimedJob | undefined {
     if (this.#jobs.size === 0) return undefined;
     return identitiesOf(job).flatMap((identity) => this.#jobs.get(identity) ?? [])[0];
+  }
+
+  /** A reading of `now`: when a job's attempt fails unstarted, if `earlier` has not stopped by then. */
+  deadlineOf(job: ClaimedJob, earlier: ClaimedJob): number {
+    const waits = this.#waits.get(earlier) ?? new Map<string, number>();
+    const since = waits.get(attemptOf(job)) ?? now();
+    this.#waits.set(earlier, waits.set(attemptOf(job), since));
+    return since + Math.max(job.policy.timeout, PATIENCE) + earlier.policy.grace;
+  }
+
+  /** A dead letter that is retried counts its attempts anew, and each must wait its own time again. */
+  endWait(job: ClaimedJob, earlier: ClaimedJob): void {
+    this.#waits.get(earlier)?.delete(attemptOf(job));
   }
 
   /** A mill that has closed reports nothing more. */

@@ -2,7 +2,6 @@ import { Alarm, now } from '../../shared/clock.js';
 import type { Payload } from '../../shared/codec/payload.js';
 import { formatDuration } from '../../shared/duration.js';
 import { JobTimeoutError } from '../../shared/errors.js';
-import { stopError } from '../../shared/lane/protocol.js';
 import { Stop } from '../../shared/lane/slots.js';
 import { nextRunTime } from '../executors/batching.js';
 import type { Executor } from '../executors/executor.js';
@@ -12,7 +11,7 @@ import { handedBack, type Outcome } from './outcome.js';
 import type { Recorder, Witnesses } from './recorder.js';
 import type { Decision } from './retry.js';
 import { isLeased, State } from './states.js';
-import { PATIENCE, StoppingJobs } from './stopping-jobs.js';
+import { StoppingJobs } from './stopping-jobs.js';
 
 /** What all the supervisors of a mill share. */
 export interface Surroundings extends Witnesses {
@@ -87,12 +86,13 @@ export class Supervisor {
       const whose =
         earlier.job.id === job.job.id || !job.job.ordered ? 'its last attempt' : 'the job before it';
       const message = `Job "${job.job.name}" timed out unstarted: ${whose} was told to stop and has not.`;
+      this.#stopping.endWait(job, earlier);
       this.fail(job, new JobTimeoutError(message));
     });
     // A batch that goes on for its other jobs has not been told to stop, and may take all its time.
     const stopWatching = earlier.when(
       () => earlier.isOver,
-      () => alarm.ringBy(now() + Math.max(job.policy.timeout, PATIENCE) + earlier.policy.grace),
+      () => alarm.ringBy(this.#stopping.deadlineOf(job, earlier)),
     );
     const stopWaiting = earlier.when(
       () => !earlier.isInLane,
@@ -154,6 +154,11 @@ export class Supervisor {
     this.settle(job, this.recorderOf(job).outcomeOf(job, endedAt, error, decision));
   }
 
+  /** Fails a job for whose data no permit can be asked. Only a timeout could go otherwise the next time. */
+  refuse(job: ClaimedJob, error: Error): void {
+    this.fail(job, error, now(), error instanceof JobTimeoutError ? undefined : { kind: 'give up' });
+  }
+
   /** The next attempts of these jobs must wait for the code of the batch that they were in. */
   outlasts(batch: ClaimedJob, members: readonly ClaimedJob[]): void {
     this.#stopping.addMembers(batch, members);
@@ -179,7 +184,7 @@ export class Supervisor {
     this.#takeBack(jobs, reason === Stop.Closed);
     for (const job of jobs) {
       if (job.isOver) continue;
-      const outcomeOf = () => this.recorderOf(job).interrupted(job, stopError(reason, job.job.name));
+      const outcomeOf = () => this.recorderOf(job).interrupted(job, reason);
       if (job.lane) this.#stopThenSettle(job, reason, outcomeOf);
       else this.settle(job, handedBack(job));
     }

@@ -6,7 +6,7 @@ import { State } from './states.js';
 const PRIORITIES = 16;
 
 /** By priority, the tenant whose turn was last. */
-export type Turns = ReadonlyMap<number, string>;
+export type LastTenants = ReadonlyMap<number, string>;
 
 function note(turns: Map<number, string>, { priority, tenant }: StoredJob): void {
   if (!turns.has(priority) && turns.size >= PRIORITIES) turns.delete(turns.keys().next().value as number);
@@ -37,7 +37,7 @@ export class TenantTurns {
   }
 
   /** For the next claim. Jobs that went back unstarted have not used their turns, but those still in hand will. */
-  after(queue: { first(count: number): readonly Seated[] }): Turns {
+  after(queue: { first(count: number): readonly Seated[] }): LastTenants {
     if (this.#newest?.state !== State.Done) return this.#claimed;
     const turns = new Map(this.#started);
     for (const { job, isInTurn } of queue.first(Infinity)) if (isInTurn) note(turns, job);

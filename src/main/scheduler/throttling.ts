@@ -23,8 +23,8 @@ export class Throttling {
   /** How many it has sent back in all. */
   sent = 0;
   /**
-   * The highest priority of which its last jobs in hand went back since the latest claim began. That claim's jobs stand
-   * behind them, and would take their turns if they stayed.
+   * The highest priority of the excess jobs that were sent back while the latest claim was under way. That claim's jobs
+   * of this priority or lower go back too, or they would overtake those.
    */
   shed = -Infinity;
   /** How many were throttled since the last claim began. */

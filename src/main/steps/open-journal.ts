@@ -77,6 +77,7 @@ export class OpenJournal {
 
   async save(changes: Changes): Promise<void> {
     this.claimed.history.steps = 'stored';
+    this.claimed.history.lapses = undefined;
     this.#enter(changes);
     await this.#writes.request();
     if (this.#failure) throw this.#failure;

@@ -40,6 +40,8 @@ export class History {
   deferrals = 0;
   /** The number of lost leases for which it has last waited. */
   waitedOut: number | undefined;
+  /** How often it was stopped because its place was not renewed, since it last stored a step or was given up. */
+  lapses: number | undefined;
   /** It may have a journal. With `dead`, it has not run since it was given up. */
   steps: 'stored' | 'dead' | undefined;
   /** While it is suspended. */

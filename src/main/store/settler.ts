@@ -65,6 +65,11 @@ export class Settler<Outcome extends Unsettled> {
     );
   }
 
+  /** Those that wait behind the call that is under way. */
+  get unsent(): readonly Outcome[] {
+    return this.#waiting;
+  }
+
   /** Those that the store has not answered for. */
   get unsettled(): Outcome[] {
     return [...this.#underWay, ...this.#waiting];
@@ -116,7 +121,7 @@ export class Settler<Outcome extends Unsettled> {
       const mayBeStored = isRepeat && refusals.length > 0 && has(connection.driver.traits, 'records');
       return mayBeStored ? this.#notStored(outcomes, refusals) : refusals;
     };
-    // The leases of finished jobs are not renewed, so there must be many tries within one.
+    // The leases of these jobs are no longer renewed, so there must be many tries within one.
     return persist(settle, goOn, connection.lease / 16).catch((error) => {
       const message = `Outcomes could not be stored, so their jobs will run again (${outcomes.length} in all).`;
       if (outcomes.length > 0) this.log.error(message, toError(error));

@@ -86,7 +86,7 @@ export class BatchRecorder implements Recorder<Batch> {
     if (longest.state === 'waiting') for (const outcome of waiting) outcome.inGroup(longest.group);
   }
 
-  interrupted(batch: Batch, reason: Error): Outcome {
+  interrupted(batch: Batch, reason: number): Outcome {
     batch.shareNews();
     return new BatchOutcome(
       batch,

@@ -10,7 +10,8 @@ import type { JobRequests } from '../job-requests.js';
 import type { JobTable } from '../job-table.js';
 import { State } from '../states.js';
 import type { Supervisor } from '../supervisor.js';
-import type { Turns } from '../tenant-turns.js';
+import type { LastTenants } from '../tenant-turns.js';
+import { inTime } from '../validation.js';
 import { Batch } from './batch.js';
 import { Gathering, type GatheringEvents } from './gathering.js';
 import { MAX_GATHERING, Supply } from './supply.js';
@@ -43,7 +44,7 @@ export class Batcher implements GatheringEvents {
   }
 
   /** What a queue should claim for this many starts. Without `after`, the turns go on as usual. */
-  toClaim(queue: Queue, starts: number): { count: number; after?: Turns } {
+  toClaim(queue: Queue, starts: number): { count: number; after?: LastTenants } {
     return this.#supplies.get(queue)?.next(starts) ?? { count: starts };
   }
 
@@ -112,7 +113,7 @@ export class Batcher implements GatheringEvents {
     if (job.state !== State.Gathering) return undefined;
     const terms = termsOf(job, this.requests);
     if (!(terms instanceof Promise)) return this.#join(job, terms, time);
-    void terms.then((known) => {
+    void inTime(job, terms).then((known) => {
       const gathering = job.state === State.Gathering && !job.gathering && this.#join(job, known, now());
       if (gathering) gathering.alarm.ringBy(gathering.dueAt);
       this.#keepBounds();
@@ -121,7 +122,7 @@ export class Batcher implements GatheringEvents {
   }
 
   #join(job: ClaimedJob, terms: Terms | Error, time: number): Gathering | undefined {
-    if (isError(terms)) return void this.supervisor.fail(job, terms, time, { kind: 'give up' });
+    if (isError(terms)) return void this.supervisor.refuse(job, terms);
     const supply = this.#supplyOf(job.queue);
     let gathering = supply.gatherings.get(terms.key);
     if (gathering && !gathering.fits(job, terms.request)) gathering = void this.#fill(gathering, supply);

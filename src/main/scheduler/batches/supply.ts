@@ -1,6 +1,6 @@
 import type { Answer, ClaimedJob } from '../claimed-job.js';
 import { MAX_CLAIM } from '../prefetch-queue.js';
-import type { Turns } from '../tenant-turns.js';
+import type { LastTenants } from '../tenant-turns.js';
 import type { Gathering } from './gathering.js';
 
 /** The most jobs that gather on one connection. */
@@ -17,7 +17,7 @@ const UNFED = 1000;
 
 /** A stretch of tenants that is claimed again and again. `from` is the number of the first such claim. */
 interface Stretch {
-  readonly after: Turns;
+  readonly after: LastTenants;
   readonly count: number;
   readonly from: number;
 }
@@ -69,7 +69,7 @@ export class Supply {
   }
 
   /** What to claim for this many starts. Without `after`, the turns go on as usual. */
-  next(starts: number): { count: number; after?: Turns } {
+  next(starts: number): { count: number; after?: LastTenants } {
     const size = this.#size;
     const fed = [...this.fed];
     const stretch = size > 0 && this.#isWide ? this.#nextStretch(fed) : undefined;
