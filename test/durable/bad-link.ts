@@ -4,13 +4,14 @@ import { driverAt, intercept } from '../support/drivers.mjs';
 import { allowErrors } from '../support/errors.ts';
 import { gate, mainJob } from '../support/mill.ts';
 import { startRelay } from '../support/relay.ts';
+import { eventually } from './worker.ts';
 
 /** It outlasts the delays of a busy machine, so no job changes hands. A silent link is noticed in an eighth of it. */
 const LEASE = '16s';
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 
-/** Bounds in bytes, and neighbours, over a slow link that loses the reply to an outcome. */
+/** Bounds in bytes, neighbours and deploys, over a slow link that loses the reply to an outcome. */
 export function badLink(store) {
   /** A worker behind a relay. The reply to the first request that holds `mark` is lost. */
   async function workerThatLoses(mark, how, options, wrappers = {}) {
@@ -68,22 +69,45 @@ export function badLink(store) {
       };
       const jobs = [
         mainJob('hang', () => new Promise(() => {}), { timeout: 20, attempts: 1 }),
-        mainJob('call', call, { limit: { name: 'tenant', key: ({ tenant }) => tenant } }),
+        mainJob('call', call, {
+          limit: ['endpoint', 'tenant'].map((name) => ({ name, key: (data) => data[name] })),
+        }),
         mainJob('plain', finish),
       ];
-      const limits = { tenant: { max: 4, per: '1h', concurrency: 1 } };
+      const limits = { tenant: { max: 4, per: '1h', concurrency: 1 }, endpoint: { max: 10, per: '1s' } };
       allowErrors(/was told to stop/);
       const { lost } = await workerThatLoses('other result', how, { jobs, limits });
       const producer = await store.producer();
       await producer.addMany('hang', range(100), { queue: 'hanging' });
-      const busy = range(300).map((number) => ({ tenant: `busy ${number % 3}` }));
+      const busy = range(300).map((number) => ({ tenant: `busy ${number % 3}`, endpoint: number % 60 }));
       await producer.addMany(jobRef('call'), [
         ...busy,
-        ...[1, 2, 3].map((number) => ({ tenant: 'other', number })),
+        ...[1, 2, 3].map((number) => ({ tenant: 'other', endpoint: 'own', number })),
       ]);
       await Promise.all(range(40).map((index) => producer.add('plain', 0, { queue: `q${index}` })));
       await Promise.all([lost, others.opened]);
       expect(order).toEqual([1, 2, 2, 3]);
+    });
+
+    test("a deploy is in its job's record, answers stats, and frees a deaf job's place when that ends", async () => {
+      const finish = gate();
+      const limits = { one: { concurrency: 1 } };
+      const jobs = mainJob('job', () => finish.opened, { limit: 'one', grace: 10, attempts: 1 });
+      const { mill, lost } = await workerThatLoses('MILL_CLOSED', how, { jobs, limits, lease: '6s' });
+      const producer = await store.producer();
+      const handle = await producer.add('job');
+      await eventually(async () => expect(await producer.get(handle.id)).toMatchObject({ state: 'running' }));
+      const asked = mill.stats().then(
+        () => 'answered',
+        ({ code }) => code,
+      );
+      await Promise.all([lost, mill.close({ timeout: 0 })]);
+      expect(await asked).toBeOneOf(['answered', 'MILL_CLOSED']);
+      await store.mill({ jobs: mainJob('job', () => 'next', { limit: 'one' }), limits });
+      finish.open();
+      expect(await handle.result()).toBe('next');
+      const { attempts } = await producer.get(handle.id);
+      expect(attempts.map(({ error }) => error?.code)).toEqual(['MILL_CLOSED', undefined]);
     });
   });
 }

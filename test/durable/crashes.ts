@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { gate, mainJob } from '../support/mill.ts';
+import { startRelay } from '../support/relay.ts';
 import { eventually } from './worker.ts';
 
 const POISON = fileURLToPath(new URL('fixtures/poison.mjs', import.meta.url));
@@ -51,10 +52,14 @@ export function crashes(store) {
   test('long jobs whose worker is killed again and again still run side by side', async () => {
     const mill = await store.producer();
     const handles = await mill.addMany('endless', Array(20).fill(0), { attempts: 1 });
+    // The server never hears that the first worker's sockets have closed.
+    const relay = store.name === 'SQLite' ? undefined : await startRelay(store.url);
     for (let kills = 0; kills < 3; kills++) {
-      const worker = store.worker({ lease: 200, jobs: POISON });
+      const connection = (kills === 0 && relay?.url) || store.url;
+      const worker = store.worker({ connection, lease: 200, jobs: POISON });
       await worker.hears('started', 20);
       await eventually(async () => expect(await mill.stats()).toMatchObject({ running: 20 }));
+      relay?.silenceOpen();
       worker.signal('SIGKILL');
     }
     const together = gate();
