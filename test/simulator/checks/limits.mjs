@@ -44,11 +44,8 @@ export function checkLimits(world) {
 
   world.on('deferred', (use, duration) => {
     const [first] = use.charges;
-    const { run, startedAt } = use;
-    const timedOut = world.time - startedAt >= (run?.job.request.options.timeout ?? Infinity) - 1;
     // A queue's rate, which has no places, is not paused.
-    if (first?.places > 0 && !timedOut)
-      accountOf(first.account).pauses.push({ use, at: world.time, duration });
+    if (first?.places > 0) accountOf(first.account).pauses.push({ use, at: world.time, duration });
   });
 
   world.on('claimEnded', (claim) => {
@@ -66,9 +63,11 @@ export function checkLimits(world) {
   });
 
   /** `RetryAfter` pauses a limit, once the permits that were out already have been used or taken back. */
-  function checkPause(name, { use: { member, run }, at, duration }, use) {
+  function checkPause(name, { use: { member, run, startedAt }, at, duration }, use) {
     // The error of a job with steps is heard once those in flight have ended.
     const heardAt = run?.awaitsSteps ? Infinity : Math.max(at, run?.stepsEndedAt ?? 0);
+    // A job that times out first ends with that error instead.
+    if (heardAt - startedAt >= (run?.job.request.options.timeout ?? Infinity) - 1) return;
     if (world.time < heardAt + recallTime(world) || world.time > at + duration - 5) return;
     const wasHeard =
       member.isOpen && !run?.job.cancelAsked && !run?.job.request.withdrawn && run?.job.final !== 'cancelled';
