@@ -25,3 +25,14 @@ test.each(cases)(
       expect(cancelledRuns).toBeGreaterThan(2);
     }),
 );
+
+test('an ordered job that is cancelled between its timeout and its end has its start in its record', () =>
+  scenario({ definitions: [{ name: 'job', runIn: 'main', ordered: {} }] }, async (world) => {
+    const worker = await open(world);
+    const call = { name: 'job', steps: [{ takes: 400, by: 'ignoring' }], options: { timeout: 30 } };
+    const { value: handle, requests } = await add(worker, call);
+    await world.until(() => requests[0].runs[0]?.toldAt < Infinity, 1000);
+    await worker.call('cancel', () => handle.cancel(), { job: requests[0].job });
+    await world.sleep(1000);
+    expect((await worker.call('get', (mill) => mill.get(handle.id))).value.attemptCount).toBe(1);
+  }));

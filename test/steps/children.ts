@@ -100,6 +100,18 @@ export function children(open) {
     expect((await mill.list()).jobs.map(({ state }) => state)).toEqual(Array(5).fill('cancelled'));
   });
 
+  test('so are those of many parents, whose records are trimmed meanwhile', async () => {
+    const jobs = [
+      mainJob('parent', (_, job) => job.run('child', 'child', 0, { delay: '1h' })),
+      mainJob('child', () => {}),
+    ];
+    const mill = await open({ jobs, keep: { count: 0 } });
+    const parents = await mill.addMany('parent', range(120));
+    for (const { id } of parents) await suspendedAt(mill, id, 'child');
+    expect(await mill.cancel({ name: 'parent' })).toBe(120);
+    expect((await mill.list({ state: 'delayed' })).jobs).toEqual([]);
+  });
+
   test('a child that is cancelled by itself fails its parent', async () => {
     const run = (_, job) => job.run('child', 'child', 0, { delay: '1h' }).catch((error) => error.code);
     const mill = await open({ jobs: [mainJob('parent', run), mainJob('child', () => {})] });

@@ -263,6 +263,11 @@ export class Consumer implements ClaimHolder {
     this.host.executors.collect();
     const jobs = ids.flatMap((id) => this.table.get(id) ?? []);
     const running = jobs.filter((job) => (job.batch ?? job).state === State.Running);
+    for (const job of jobs) {
+      const { state, startedAt } = job.batch ?? job;
+      // Its outcome, which would have told of its start, is never stored.
+      if (state === State.Interrupted && startedAt) this.connection.lateStarts.note(job.job, startedAt);
+    }
     this.supervisor.drop(jobs);
     if (running.length > 0) await this.#leases.renew(running);
   }

@@ -29,7 +29,14 @@ interface Intent {
 interface Noted {
   readonly parents: ReadonlySet<string>;
   readonly keys: readonly string[];
+  /** In memory, by parent. There a trim may take a journal as soon as its job is cancelled. */
+  readonly children?: ReadonlyMap<string, readonly string[]>;
 }
+
+const awaitedIn = (entries: readonly Entry[]): string[] =>
+  entries.flatMap((entry) =>
+    entry.type === 'step' && entry.children && entry.state !== 'completed' ? childIds(entry.children) : [],
+  );
 
 interface FamiliesHost extends JobStore {
   readonly journals: JournalStore;
@@ -59,7 +66,8 @@ export class Families {
   async intend(ids: readonly string[]): Promise<Noted> {
     const { driver, durable, time } = this.connection;
     const keys: string[] = [];
-    const parents = new Set(durable ? await this.#withJournals(ids) : []);
+    const parents = new Set(await this.#withJournals(ids));
+    if (!durable) return { parents, keys, children: await this.#childrenOf([...parents]) };
     for (const left = [...parents]; left.length > 0; ) {
       const intent: Intent = { at: time.toEpoch(now()), ids: left.splice(0, PAGE) };
       const key = PREFIX + crypto.randomUUID();
@@ -70,7 +78,8 @@ export class Families {
   }
 
   /** For the jobs that were then cancelled. Any of them may have got its journal since `intend` looked. */
-  async fulfil({ parents, keys }: Noted, ids: readonly string[]): Promise<void> {
+  async fulfil({ parents, keys, children }: Noted, ids: readonly string[]): Promise<void> {
+    if (children) return this.#cancel(ids.flatMap((id) => children.get(id) ?? []));
     await this.#cancelChildrenOf(ids.every((id) => parents.has(id)) ? ids : await this.#withJournals(ids));
     for (const key of keys) await this.#forget(key);
   }
@@ -79,22 +88,28 @@ export class Families {
     await retryTransient(() => this.connection.driver.cells.swap([{ key, value: null }]));
   }
 
-  /** Their grandchildren follow through the cancellation of their children. */
-  async #cancelChildrenOf(ids: readonly string[]): Promise<void> {
-    const { journals } = this.connection;
-    for (const parents = [...ids]; parents.length > 0; ) {
-      const readers = parents.splice(0, READ_AT_ONCE).map((id) => new JournalReader(id, 0, NOTHING_AFTER));
-      const read = await Promise.all(readers.map((reader) => journals.read(reader)));
-      const filed = read.flatMap(({ entries }) => [...currentOf(entries).values()]);
-      await this.cancelChildrenIn(filed.map(({ entry }) => entry));
-    }
+  async #childrenOf(ids: readonly string[]): Promise<Map<string, string[]>> {
+    const children = new Map<string, string[]>();
+    const read = async (id: string) => {
+      const { entries } = await this.connection.journals.read(new JournalReader(id, 0, NOTHING_AFTER));
+      children.set(id, awaitedIn(Array.from(currentOf(entries).values(), ({ entry }) => entry)));
+    };
+    for (let from = 0; from < ids.length; from += READ_AT_ONCE)
+      await Promise.all(ids.slice(from, from + READ_AT_ONCE).map(read));
+    return children;
   }
 
-  async cancelChildrenIn(entries: readonly Entry[]): Promise<void> {
-    const ids = entries.flatMap((entry) =>
-      entry.type === 'step' && entry.children && entry.state !== 'completed' ? childIds(entry.children) : [],
-    );
-    if (ids.length > 0) await this.connection.cancellations.cancel(ids);
+  async #cancelChildrenOf(ids: readonly string[]): Promise<void> {
+    await this.#cancel([...(await this.#childrenOf(ids)).values()].flat());
+  }
+
+  cancelChildrenIn(entries: readonly Entry[]): Promise<void> {
+    return this.#cancel(awaitedIn(entries));
+  }
+
+  /** Their own children follow in the same way. */
+  async #cancel(children: readonly string[]): Promise<void> {
+    if (children.length > 0) await this.connection.cancellations.cancel(children);
   }
 
   /**
