@@ -34,9 +34,16 @@ export function checkProgress(world) {
     return names;
   }
 
-  function neededBy({ name, request }) {
+  /** A duplicate's data may have other limit keys. */
+  const chargesOf = (job) =>
+    (job.request.options.key ? ledger.requests.filter((each) => each.job === job) : [])
+      .concat(job.request)
+      .flatMap((request) => ledger.chargesOf(request));
+
+  function neededBy(job) {
+    const { name, request } = job;
     const { concurrency, rate } = setup.queues[request.queue] ?? {};
-    const names = [name, ...ledger.chargesOf(request).map(({ account }) => account)];
+    const names = [name, ...chargesOf(job).map(({ account }) => account)];
     // A queue that keeps its order waits for whatever its first job does.
     if (concurrency || rate) names.push(`queue ${request.queue}`);
     if (names.length > 1 || request.definition.runIn !== 'main') names.push('threads');
@@ -83,7 +90,7 @@ export function checkProgress(world) {
       1000;
     // Only the process that parked a group hears that its pause has ended.
     const recheck = world.members.every(({ isOpen }) => isOpen) ? 0 : 5000;
-    for (const charge of ledger.chargesOf(job.request))
+    for (const charge of chargesOf(job))
       for (const { paused, since } of ledger.limitPauses.over(charge))
         waits.push(paused === false ? since + recheck : Infinity);
     const { tenant, orderKey } = job.request;
