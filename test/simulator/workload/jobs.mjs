@@ -53,7 +53,9 @@ export function defineJobs(threadmill, thread, node) {
   function perform(data, job) {
     // The microtasks of an event go on after its process was killed.
     if (!thread.alive) return never();
-    const { at, context } = (ledger.requests[data.tag].program && resumes.get(job.signal)) || {};
+    const { program, options } = ledger.requests[data.tag];
+    // The earlier data of a job with a key may have had a program.
+    const { at, context } = ((program || options.key) && resumes.get(job.signal)) || {};
     return follow(ledger.begin(thread, data, job, at), job, context);
   }
 
