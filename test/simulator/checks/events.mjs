@@ -15,7 +15,9 @@ export function checkEvents(world) {
     // Both the process that cancels a job and the one that runs it say so.
     const key = `${job.name} ${event} ${event === 'cancelled' ? member.name : ''}`;
     counts.set(key, (counts.get(key) ?? 0) + 1);
-    if (counts.get(key) > 1 + (event === 'dead' || event === 'failed' ? job.revivals : 0)) {
+    // A call that failed cannot tell its own work from that of a cancellation a moment before it.
+    const isUnsure = event === 'cancelled' && member.process.trouble(job.finalAt, world.time, 'link') > 0;
+    if (!isUnsure && counts.get(key) > 1 + (event === 'dead' || event === 'failed' ? job.revivals : 0)) {
       world.fail('event-twice', `${member.name} announced ${event} for ${job.name} once more.`);
     }
     if (
