@@ -18,6 +18,21 @@ export function neighbours(store) {
     expect(await mill.close()).toEqual({ unfinished: 0 });
   });
 
+  test('main-thread jobs that wait for their setup hold up no other job, and run once it ends', async () => {
+    const [begun, ready] = [gate(), gate()];
+    const setup = () => {
+      begun.open();
+      return ready.opened;
+    };
+    const slow = mainJob('slow', (index) => index, { setup });
+    const handles = await (await store.producer()).addMany('slow', range(150));
+    const mill = await store.mill({ jobs: [slow, mainJob('other', () => 'ran')] });
+    await begun.opened;
+    expect(await mill.run('other', 0, { queue: 'elsewhere' })).toBe('ran');
+    ready.open();
+    expect(await Promise.all(handles.map((handle) => handle.result()))).toEqual(range(150));
+  });
+
   describe('a schema that never gives the key of a job', () => {
     const validate = (value) => (value.hangs ? new Promise(() => {}) : Promise.resolve({ value }));
     const input = { '~standard': { validate } };

@@ -7,6 +7,9 @@ import type { Policy } from '../runtime/policy.js';
 import type { Children } from './children/children.js';
 import type { Feed } from './feed.js';
 
+/** Loading and `setup` are outside a job's timeout, but must not hold a lane for good. */
+export const LONGEST_PREPARATION = 600_000;
+
 /** A claimed job, as an executor sees it. The fields that can be written are the executor's own. */
 export interface Task {
   readonly job: StoredJob;

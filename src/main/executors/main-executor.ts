@@ -2,9 +2,17 @@ import { isolated } from '../../shared/async-context.js';
 import { now } from '../../shared/clock.js';
 import { detach } from '../../shared/codec/encode.js';
 import type { Payload } from '../../shared/codec/payload.js';
+import { WorkerCrashedError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
+import { Countdown } from '../runtime/countdown.js';
 import { budgetOf, follow, stopListening, unfollow } from './children/main-thread.js';
-import type { Executor, ExecutorEvents, MillCalls, Task } from './executor.js';
+import {
+  type Executor,
+  type ExecutorEvents,
+  LONGEST_PREPARATION,
+  type MillCalls,
+  type Task,
+} from './executor.js';
 import { MainLink } from './main-link.js';
 import { MainOutlet } from './main-outlet.js';
 
@@ -21,6 +29,8 @@ const [LARGE, SHARED_BYTES] = [256 * 1024, 64 * 2 ** 20];
 export class MainExecutor<T extends Task> implements Executor<T> {
   #shared = 0;
   #bytes = 0;
+  /** By handler, how many jobs wait for its `setup`. They take places from its own jobs alone. */
+  readonly #awaitingSetup = new Map<unknown, number>();
   readonly #freePlace = (bytes: number) => {
     this.#shared--;
     this.#bytes -= bytes;
@@ -32,8 +42,8 @@ export class MainExecutor<T extends Task> implements Executor<T> {
   ) {}
 
   /** Free places for the queues that set no `concurrency`. */
-  room(_handler: unknown, size: number): number {
-    const places = SHARED_PLACES - this.#shared;
+  room(handler: unknown, size: number): number {
+    const places = SHARED_PLACES - this.#shared - (this.#awaitingSetup.get(handler) ?? 0);
     return size < LARGE
       ? places
       : Math.min(places, Math.max(Math.ceil((SHARED_BYTES - this.#bytes) / size), 0));
@@ -58,23 +68,60 @@ export class MainExecutor<T extends Task> implements Executor<T> {
     task.lane = link;
     if (task.feed) link.outlet = new MainOutlet(link, task, task.feed);
     if (!task.bounded) {
-      this.#shared++;
-      this.#bytes += size;
-      link.takePlace(size, this.#freePlace);
+      if (runner.ready) this.#takePlace(link, size);
+      else this.#awaitSetup(task, link, size);
     }
     this.listener.handed(task);
     if (runner.isReadyFor(link)) this.#start(task, link);
-    else {
-      isolated(() => runner.prepareFor(link)).then(
-        () => this.#prepared(task, link),
-        (error) => this.#end(task, link, toError(error)),
-      );
-    }
+    else this.#prepare(task, link, size);
     return true;
   }
 
-  #prepared(task: T, link: MainLink<T>): void {
+  #takePlace(link: MainLink<T>, size: number): void {
+    this.#shared++;
+    this.#bytes += size;
+    link.takePlace(size, this.#freePlace);
+  }
+
+  #awaitSetup({ handler }: T, link: MainLink<T>, size: number): void {
+    const count = (change: number) => {
+      this.#awaitingSetup.set(handler, (this.#awaitingSetup.get(handler) ?? 0) + change);
+      this.#bytes += change * size;
+    };
+    count(1);
+    link.takePlace(size, () => count(-1));
+  }
+
+  #prepare(task: T, link: MainLink<T>, size: number): void {
+    const { runner } = task.handler;
+    const needsPlace = !task.bounded && !runner.ready;
+    const countdown = new Countdown(() => {
+      const error = new WorkerCrashedError(
+        `Job "${link.name}" did not start: its setup took over 10 minutes.`,
+      );
+      this.#end(task, link, error);
+    });
+    if (!runner.ready) countdown.start(LONGEST_PREPARATION);
+    isolated(() => runner.prepareFor(link)).then(
+      () => {
+        countdown.clear();
+        if (!link.ended) this.#prepared(task, link, needsPlace ? size : undefined);
+      },
+      (error) => {
+        countdown.clear();
+        this.#end(task, link, toError(error));
+      },
+    );
+  }
+
+  /** With a `size`, it has yet to get a shared place, and goes back if there is none. */
+  #prepared(task: T, link: MainLink<T>, size: number | undefined): void {
     if (!link.isRunning()) return void this.#end(task, link, toError(link.stopReason()));
+    if (size !== undefined) {
+      link.leavePlace();
+      if (this.#shared < SHARED_PLACES) this.#takePlace(link, size);
+      else link.recall();
+    }
     if (!link.isRecalled) return void this.#start(task, link);
     link.leavePlace();
     task.lane = undefined;

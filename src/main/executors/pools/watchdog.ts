@@ -3,6 +3,7 @@ import { Status } from '../../../shared/lane/slots.js';
 import { LONGEST_GAP } from '../../runtime/countdown.js';
 import { BATCH_TIME, isOverdue } from '../batching.js';
 import type { ExecutorEvents, Lane, Task } from '../executor.js';
+import { LONGEST_PREPARATION } from '../executor.js';
 import { type Ending, mayRestart } from './blame.js';
 import type { HandedJobs } from './handed-jobs.js';
 import type { Isolate } from './isolate.js';
@@ -15,9 +16,6 @@ const NEVER_PICKS_UP = 30_000;
 
 /** How long a stray may keep a job from starting. Once it has started, its timeout is the measure. */
 const LONGEST_STRAY = 2000;
-
-/** Loading and `setup` are outside a job's timeout, but must not hold a lane for good. */
-const LONGEST_PREPARATION = 600_000;
 
 /** What a watchdog needs of its lane. */
 interface Watched {
