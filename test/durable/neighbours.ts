@@ -63,6 +63,32 @@ export function neighbours(store) {
     });
   });
 
+  test('jobs for batches are not all claimed while their schema is slow', async () => {
+    const [asked, answers] = [gate(), gate()];
+    let calls = 0;
+    const validate = (value) => {
+      calls++;
+      asked.open();
+      return answers.opened.then(() => ({ value }));
+    };
+    const large = defineJob({
+      name: 'large',
+      runIn: 'main',
+      input: { '~standard': { validate } },
+      tenant: () => 'one',
+      batch: { size: 10, wait: 1 },
+      runBatch: (items) => items.map(() => 'ran'),
+    });
+    const data = range(60).map(() => 'x'.repeat(2 ** 20));
+    await (await store.producer()).addMany('large', data);
+    const mill = await store.mill({ jobs: [large, mainJob('other', () => 'ran')] });
+    await asked.opened;
+    for (const index of range(20)) await mill.run('other', index, { queue: 'elsewhere' });
+    expect(calls).toBeLessThan(30);
+    answers.open();
+    await mill.idle();
+  });
+
   /** Resolves to the claims that a new worker makes until it has run a job that was added after `backlog`. */
   async function claimsToGetPast(backlog, { limit, limits, addAs = (job) => job }) {
     const reached = gate();

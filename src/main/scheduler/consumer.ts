@@ -90,7 +90,7 @@ export class Consumer implements ClaimHolder {
       groups.giveBackAll(({ permit }) => permit?.charges.some(isHalted) === true),
     );
     this.#requests = new JobRequests(settings, registry, this.permits.limits.widest);
-    this.batcher = new Batcher(connection, table, supervisor, this.#requests, groups);
+    this.batcher = new Batcher(connection, table, supervisor, this.#requests, groups, attend);
     this.gate = new Gate(
       connection,
       table,
@@ -137,7 +137,7 @@ export class Consumer implements ClaimHolder {
   /** Claims for a queue, if `share` of its jobs could start now and it holds too few. */
   topUp(queue: Queue, share: number, rivals: number, time: number): void {
     const { throttling } = queue;
-    if (queue.claiming || !throttling.mayClaim) return;
+    if (queue.claiming || !throttling.mayClaim || this.batcher.isBehind(queue)) return;
     const { durable, inline } = this.connection;
     const blind = queue.vacancies > 0 && this.queues.isBlind(queue);
     const bytes = durable ? bytesFor(rivals) : Infinity;

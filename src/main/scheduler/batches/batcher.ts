@@ -8,6 +8,7 @@ import type { Answer, ClaimedJob, Queue } from '../claimed-job.js';
 import type { Groups } from '../groups.js';
 import type { JobRequests } from '../job-requests.js';
 import type { JobTable } from '../job-table.js';
+import { MAX_CLAIM } from '../prefetch-queue.js';
 import { State } from '../states.js';
 import type { Supervisor } from '../supervisor.js';
 import type { LastTenants } from '../tenant-turns.js';
@@ -31,16 +32,24 @@ export class Batcher implements GatheringEvents {
   #bytes = 0;
   #longestWait: number;
 
+  /** `wake` has a queue looked at again. */
   constructor(
     private readonly connection: Connection,
     private readonly table: JobTable,
     private readonly supervisor: Supervisor,
     private readonly requests: JobRequests,
     private readonly groups: Groups,
+    private readonly wake: (queue: Queue) => void,
   ) {
     const isRenewed = has(connection.driver.traits, 'renewal');
     // On `sync` the caller waits for its job, and so could add no other.
     this.#longestWait = connection.inline ? 0 : isRenewed ? Infinity : WAIT_WITHOUT_RENEWAL;
+  }
+
+  /** Jobs that wait for their schemas stand in no queue, so nothing else keeps claims from taking the whole backlog. */
+  isBehind(queue: Queue): boolean {
+    const validating = this.#supplies.get(queue)?.validating;
+    return validating !== undefined && (validating.count >= MAX_CLAIM || validating.bytes >= BATCH_BYTES);
   }
 
   /** What a queue should claim for this many starts. Without `after`, the turns go on as usual. */
@@ -113,7 +122,13 @@ export class Batcher implements GatheringEvents {
     if (job.state !== State.Gathering) return undefined;
     const terms = termsOf(job, this.requests);
     if (!(terms instanceof Promise)) return this.#join(job, terms, time);
+    const { validating } = this.#supplyOf(job.queue);
+    validating.count++;
+    validating.bytes += job.size;
     void inTime(job, terms).then((known) => {
+      if (this.isBehind(job.queue)) this.wake(job.queue);
+      validating.count--;
+      validating.bytes -= job.size;
       const gathering = job.state === State.Gathering && !job.gathering && this.#join(job, known, now());
       if (gathering) gathering.alarm.ringBy(gathering.dueAt);
       this.#keepBounds();

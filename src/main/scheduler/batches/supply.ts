@@ -36,6 +36,8 @@ export class Supply {
   readonly overdue = new Set<Gathering>();
   /** Those that the latest claim added to. */
   readonly fed = new Set<Gathering>();
+  /** The jobs whose terms wait for their schemas. */
+  readonly validating = { count: 0, bytes: 0 };
   /** Counts the claims that were answered. */
   claims = 0;
   /** The last claim that brought something to start: a job that needs no batch, or the last job of one. */
