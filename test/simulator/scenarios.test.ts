@@ -358,6 +358,22 @@ describe('no job pays for another', () => {
       expect([runCounts(world), finals(world)]).toEqual([[10], ['dead']]);
     }));
 
+  test('the jobs beside one that makes its worker stand still are not given up with it', () =>
+    scenario({ lease: 1000, ...underLimit({ concurrency: 4 }, { attempts: 1 }) }, async (world) => {
+      const worker = await open(world);
+      const { requests } = await addMany(
+        worker,
+        times(4, () => job({ takes: 2000 })),
+      );
+      const [{ runs }] = requests;
+      for (let stalls = 1; stalls <= 10; stalls++) {
+        await world.until(() => runs.length === stalls, 60_000);
+        worker.process.stall(1100, { mainOnly: true });
+      }
+      await world.sleep(30_000);
+      expect(finals(world)).toEqual(['dead', 'completed', 'completed', 'completed']);
+    }));
+
   test.each(PLACES)('%s, 100 hung main-thread jobs hold up neither another queue nor close', (_, place) =>
     scenario({ ...place, definitions: only({ attempts: 1 }) }, async (world) => {
       const worker = await open(world);

@@ -18,8 +18,12 @@ export function decideComeback(
 ): Comeback {
   if (lost >= MAX_LOST) return { kind: 'give up' };
   if (lost < SUSPECT_AFTER || history.waitedOut === lost) return { kind: 'run' };
-  return { kind: 'wait', delay: Math.round(lease * (lost - 1) * (0.5 + random)) };
+  return { kind: 'wait', delay: timeApart(lost, lease, random) };
 }
+
+/** How long a job stays away once it has been cut short this many times. */
+export const timeApart = (times: number, lease: number, random: number): number =>
+  times < SUSPECT_AFTER ? 0 : Math.round(lease * (times - 1) * (0.5 + random));
 
 /** Counts a stop for a place that was not renewed, which the job itself may cause. Returns whether it may run again. */
 export function countLapse(history: Pick<History, 'lapses'>): boolean {

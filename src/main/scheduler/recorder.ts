@@ -15,7 +15,7 @@ import { MAX_LOST } from '../drivers/stored-job.js';
 import type { Events } from '../runtime/events.js';
 import type { Settler } from '../store/settler.js';
 import type { ClaimedJob } from './claimed-job.js';
-import { countLapse } from './lost-leases.js';
+import { countLapse, timeApart } from './lost-leases.js';
 import { completed, failed, interrupted, type Outcome, suspended } from './outcome.js';
 import { runningRecord, runningStanding } from './progress.js';
 import { type Decision, decideRetry } from './retry.js';
@@ -93,8 +93,11 @@ export class JobRecorder implements Recorder<ClaimedJob> {
 
   interrupted(job: ClaimedJob, reason: number): Outcome {
     const { name } = job.job;
-    if (reason !== Stop.Lapsed || !job.startedAt || countLapse(job.history))
-      return interrupted(job, now(), stopError(reason, name));
+    const back = () => interrupted(job, now(), stopError(reason, name));
+    if (reason !== Stop.Lapsed || !job.startedAt) return back();
+    // Jobs that were stopped together come back apart, or all would be given up with the one that is to blame.
+    if (countLapse(job.history))
+      return back().after(timeApart(job.history.lapses ?? 0, job.connection.lease, Math.random()));
     const cause = `its worker could not renew its place under a limit ${MAX_LOST} times`;
     const error = new WorkerCrashedError(
       `Job "${name}" was given up: ${cause}. Does it block the main thread?`,
