@@ -255,6 +255,20 @@ describe('every batch is bounded in bytes', () => {
       await finishAll(world);
       expect(runCounts(world)).toEqual(times(30, () => 1));
     }));
+
+  test('close stores them all while it has time', () =>
+    scenario({ roundTrip: 300, definitions: only() }, async (world) => {
+      world.ignore.push('bytes');
+      const worker = await open(world);
+      await addMany(
+        worker,
+        times(50, () => job({ takes: 5000, yields: 5 * MB })),
+      );
+      await untilRunning(world, 50);
+      worker.close(120_000);
+      await world.until(() => worker.state === 'closed', 130_000);
+      expect(finals(world).filter((final) => final === 'completed')).toHaveLength(50);
+    }));
 });
 
 describe('no job pays for another', () => {

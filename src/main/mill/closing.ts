@@ -125,7 +125,13 @@ export class Closing {
     await Promise.race([consumer.claimsAnswered(), passed]);
     while (!late && consumer.isBusy()) await Promise.race([connection.nextProgress(), passed]);
     // A `failed` hook begins once its outcome is stored, and is to be waited for too.
-    await Promise.race([consumer.settler.flushed(), passed, lastStep()]);
+    const { settler } = consumer;
+    // Large outcomes take many calls, so the wait goes on while the store takes them.
+    for (let left = Infinity; !late && settler.unsent.length < left; ) {
+      left = settler.unsent.length;
+      await Promise.race([settler.flushed(), passed, lastStep()]);
+      if (!settler.busy) break;
+    }
     return (await consumer.interrupt()) + consumer.handedBackAtStep;
   }
 
