@@ -36,3 +36,11 @@ test('an ordered job that is cancelled between its timeout and its end has its s
     await world.sleep(1000);
     expect((await worker.call('get', (mill) => mill.get(handle.id))).value.attemptCount).toBe(1);
   }));
+
+test('close waits for the cancellation of an add whose signal aborted on its way', () =>
+  scenario({ roundTrip: 100, definitions: [{ name: 'job', runIn: 'main' }] }, async (world) => {
+    const producer = await open(world, { work: false });
+    const adding = add(producer, { name: 'job' }, { abortAfter: 1 });
+    await producer.close(0);
+    expect((await adding).requests[0].job.final).toBe('cancelled');
+  }));

@@ -171,11 +171,9 @@ export class Closing {
   async #disconnect(connection: Connection): Promise<void> {
     const deadline = Promise.race([lastStep(), connection.cutoff.passed]);
     const { intake, cancellations, holder } = connection;
-    // A claim that is still under way brings jobs to hand back.
-    await Promise.race([
-      Promise.all([intake.flushed(), cancellations.caughtUp(), holder.claimsAnswered()]),
-      deadline,
-    ]);
+    // A claim that is still under way brings jobs to hand back, and an add whose signal has aborted a cancellation.
+    const answered = Promise.all([intake.flushed(), holder.claimsAnswered()]);
+    await Promise.race([answered.then(() => cancellations.caughtUp()), deadline]);
     const { settler, permits } = this.host.scheduler.consumerOf(connection);
     while (settler.busy && (await Promise.race([settler.flushed().then(() => true), deadline])));
     await Promise.race([connection.lateStarts.flushed(), deadline]);

@@ -56,7 +56,7 @@ export class Cancellations {
     return call.finally(() => this.#calls.delete(call));
   }
 
-  /** Resolves when the calls that are under way have ended, with the looks for children that they leave behind. */
+  /** Resolves when the calls that are under way have ended, with the looks for children and the hand-backs that follow them. */
   async caughtUp(): Promise<void> {
     while (this.#calls.size > 0) await Promise.allSettled(this.#calls);
   }
@@ -105,7 +105,7 @@ export class Cancellations {
       return cancelled;
     } finally {
       // A claim that the store answered before the cancellation may not have been read yet.
-      void connection.holder.claimsAnswered().then(() => this.#end(ids));
+      void this.#track(connection.holder.claimsAnswered().then(() => this.#end(ids)));
     }
   }
 
