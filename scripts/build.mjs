@@ -1,8 +1,8 @@
 // Bundles the package into a few flat files. A thread loads them each time it starts, and one file
 // loads many times faster than the dozens it is made from.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
 import { build } from 'esbuild';
+import { planBundles } from './build-bundles.mjs';
 import { buildCommonJs } from './build-commonjs.mjs';
 
 const options = {
@@ -16,64 +16,58 @@ const options = {
   alias: { comlink: 'comlink/dist/esm/comlink.mjs' },
 };
 
-const sharedModules = readdirSync('src/shared', { recursive: true }).filter((file) => file.endsWith('.ts'));
+const sourcesIn = (folder, pattern) =>
+  readdirSync(folder)
+    .filter((file) => pattern.test(file))
+    .map((file) => `${folder}/${file}`);
 
-/** Left to itself, esbuild would cut src/shared into a chunk for each combination of entries that uses it. */
-const sharedAsOneFile = {
-  name: 'shared as one file',
-  setup: (plugin) =>
-    plugin.onResolve({ filter: /^[./]+shared\// }, () => ({ path: './shared.js', external: true })),
-};
+const subpaths = sourcesIn('src', /^(?!index\.|cli\.).+\.ts$/);
+const threads = sourcesIn('src/workers', /-(?:thread|process)\.ts$/);
 
-/**
- * The command line parses its arguments in one CommonJS file, since starting Node's loader of modules takes as long
- * as all the rest of `--help`. What it imports on demand are entries of the main build.
- */
-const commands = [];
-const commandsAsEntries = {
-  name: 'commands as entries',
-  setup: (plugin) =>
-    plugin.onResolve({ filter: /^\./ }, ({ kind, path, resolveDir }) => {
-      if (kind !== 'dynamic-import') return;
-      const out = `cli-${basename(path, '.js')}`;
-      commands.push({ in: join(resolveDir, path), out });
-      return { path: `./${out}.js`, external: true };
-    }),
-};
+const bundles = await planBundles(
+  options,
+  ['src/index.ts', 'src/cli.ts', ...subpaths, ...threads],
+  [
+    // All that the host loads before it starts its first thread.
+    { name: 'core', from: 'src/index.ts', holds: (module) => module !== 'src/index.ts' },
+    {
+      name: 'shared',
+      from: 'src/workers/lane-thread.ts',
+      holds: (module) => module.startsWith('src/shared/'),
+    },
+    { name: 'mill', from: 'src/main/mill/mill.ts', holds: () => true },
+  ],
+);
 
-const entries = { ...options, entryNames: '[name]', outdir: 'dist', plugins: [sharedAsOneFile] };
-const subpaths = readdirSync('src')
-  .filter((file) => file.endsWith('.ts') && file !== 'index.ts' && file !== 'cli.ts')
-  .map((file) => `src/${file}`);
+const entries = { ...options, entryNames: '[name]', outdir: 'dist' };
 
 rmSync('dist', { recursive: true, force: true });
 
-await build({
-  ...options,
-  entryPoints: ['src/cli.ts'],
-  outfile: 'dist/cli.cjs',
-  format: 'cjs',
-  define: { 'import.meta.url': '__filename' },
-  plugins: [commandsAsEntries],
-});
-
 await Promise.all([
-  build({ entryPoints: ['src/workers/lane-task.cts'], outfile: 'dist/lane-task.cjs', format: 'cjs' }),
+  bundles.build(),
+  // The command line parses its arguments in one CommonJS file, since starting Node's loader of modules takes as
+  // long as all the rest of `--help`.
   build({
     ...options,
-    stdin: {
-      contents: sharedModules.map((file) => `export * from ${JSON.stringify(`./${file}`)};`).join('\n'),
-      resolveDir: 'src/shared',
-    },
-    outfile: 'dist/shared.js',
+    entryPoints: ['src/cli.ts'],
+    outfile: 'dist/cli.cjs',
+    format: 'cjs',
+    define: { 'import.meta.url': '__filename' },
+    plugins: [bundles.using()],
   }),
+  build({ entryPoints: ['src/workers/lane-task.cts'], outfile: 'dist/lane-task.cjs', format: 'cjs' }),
   // What threads load is not split into chunks.
   build({
     ...entries,
-    entryPoints: ['src/index.ts', 'src/workers/*-thread.ts', 'src/workers/lane-process.ts'],
-    external: ['./mill.js'],
+    entryPoints: ['src/index.ts', ...threads],
+    plugins: [bundles.using('core', 'shared')],
   }),
-  build({ ...entries, entryPoints: ['src/main/mill/mill.ts', ...subpaths, ...commands], splitting: true }),
+  build({
+    ...entries,
+    entryPoints: [...subpaths, ...bundles.onDemand],
+    splitting: true,
+    plugins: [bundles.using('core', 'shared', 'mill')],
+  }),
 ]);
 
 // Importing a built-in module reads all its exports, which loads much of Node.js that nobody uses.

@@ -1,4 +1,4 @@
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 import { InvalidOptionError } from './threadmill-error.js';
 
 /** Reads one option as a user gave it, or throws `INVALID_OPTION`. `what` names it in the message. */
@@ -19,6 +19,9 @@ export function check<T>(expected: string, accepts: (value: unknown) => value is
 
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
+
+export const isError = (value: unknown): value is Error =>
+  typeof value === 'object' && (value instanceof Error || types.isNativeError(value));
 
 export const anObject = check('an object', isObject);
 export const aBoolean = check('true or false', (value) => typeof value === 'boolean');

@@ -2,10 +2,9 @@ import { types } from 'node:util';
 import { checkArguments } from './arguments.js';
 import { aBatching, type Batching, checkResults, type ResultOf } from './batch.js';
 import { fileThatCalled } from './call-site.js';
-import { aFunction, aName, anObject, between, type Check, oneOf, refuse, shape } from './checks.js';
+import { aFunction, aName, anObject, between, type Check, isError, oneOf, refuse, shape } from './checks.js';
 import { now } from './clock.js';
 import type { Duration } from './duration.js';
-import { isError } from './failure.js';
 import { anOrdering, type OrderBy } from './flow.js';
 import type { JobContext } from './job/context.js';
 import { aBackoff, type Backoff, type CheckedBackoff, type JobOptions, jobOptions } from './job-options.js';
@@ -13,6 +12,8 @@ import { DEFINITION, type JobRef } from './job-target.js';
 import { aLimitUse, type LimitKey, type LimitUse } from './limit-use.js';
 import { aScheduleSpec, type ScheduleSpec } from './schedule-spec.js';
 import { aSchema, type Schema } from './schema.js';
+
+export const DEFAULT_POOL = 'default';
 
 export type BackoffFunction = (attempt: number, error: Error) => Duration;
 

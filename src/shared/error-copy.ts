@@ -2,12 +2,10 @@
 // failure beside what cannot or must not be stored: sockets, functions, and the request with its credentials.
 import { EventEmitter } from 'node:events';
 import { types } from 'node:util';
+import { isError } from './checks.js';
 import { isDetached } from './codec/payload.js';
 
 type Fields = Record<string, unknown>;
-
-export const isError = (value: unknown): value is Error =>
-  typeof value === 'object' && (value instanceof Error || types.isNativeError(value));
 
 /** The status of an HTTP response, or of an error that stands for one, under either of its usual names. */
 export function statusOf(value: Fields): number | undefined {

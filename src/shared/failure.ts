@@ -1,7 +1,8 @@
 import { inspect } from 'node:util';
+import { isError } from './checks.js';
 import { decode } from './codec/decode.js';
 import { encodeText } from './codec/encode-text.js';
-import { isError, redactUrls, storableCopies } from './error-copy.js';
+import { redactUrls, storableCopies } from './error-copy.js';
 
 export { isError };
 

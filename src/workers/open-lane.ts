@@ -1,8 +1,10 @@
+import { nextTurn } from '../shared/clock.js';
 import { InvalidOptionError } from '../shared/errors.js';
 import { encodeError, toError } from '../shared/failure.js';
 import { JobContext } from '../shared/job/context.js';
 import { RUNNING_JOB } from '../shared/job/dispatch.js';
-import { type HandlerSource, NESTED_MILL } from '../shared/lane/protocol.js';
+import type { HandlerSource } from '../shared/lane/protocol.js';
+import { NESTED_MILL } from '../shared/open-mills.js';
 import { withAddonAdvice } from './addons.js';
 import { adoptHostArgv } from './argv.js';
 import { reportChildren } from './children.js';
@@ -28,8 +30,11 @@ export async function openLane(lane: Lane): Promise<string> {
     return encodeError(withAddonAdvice(toError(error)));
   }
   lowerPriority(opening.nice);
-  // Without its loop the thread is of no use, and ending it fails the job that broke it.
-  lane.work().catch(() => process.exit(1));
+  // The answer leaves first, since an idle lane blocks its thread for a moment.
+  nextTurn()
+    .then(() => lane.work())
+    // Without its loop the thread is of no use, and ending it fails the job that broke it.
+    .catch(() => process.exit(1));
   return '';
 }
 

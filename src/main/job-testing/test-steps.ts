@@ -26,13 +26,13 @@ export class TestSteps extends Steps {
     return this.#busy > 0;
   }
 
-  override step(name: string, run: () => unknown): Promise<StepEntry> {
+  override step(name: string, run: () => unknown, job: object): Promise<StepEntry> {
     const supply = () => {
       const result = this.supplied?.get(name);
       if (isError(result)) throw result;
       return result;
     };
-    const step = super.step(name, this.supplied?.has(name) ? supply : run);
+    const step = super.step(name, this.supplied?.has(name) ? supply : run, job);
     return this.#busyUntil(this.#traced('step', name, step));
   }
 

@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import { checkArguments } from '../../shared/arguments.js';
 import { isolated } from '../../shared/async-context.js';
 import { fileThatCalled } from '../../shared/call-site.js';
-import { NESTED_MILL } from '../../shared/lane/protocol.js';
+import { NESTED_MILL } from '../../shared/open-mills.js';
 import type { Mill } from './api.js';
 import { headStart } from './head-start.js';
 import type { MillOptions } from './options.js';

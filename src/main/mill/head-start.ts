@@ -1,5 +1,4 @@
-import { definitionOf } from '../../shared/definition.js';
-import { DEFAULT_POOL } from '../../shared/lane/protocol.js';
+import { DEFAULT_POOL, definitionOf } from '../../shared/definition.js';
 import { copyEnvironment } from '../executors/pools/environment.js';
 import { aMaxMemory, Workers } from '../executors/threads/workers.js';
 

@@ -1,5 +1,5 @@
+import { DEFAULT_POOL } from '../../shared/definition.js';
 import { formatDuration } from '../../shared/duration.js';
-import { DEFAULT_POOL } from '../../shared/lane/protocol.js';
 import type { Line } from '../drivers/driver.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import { type Account, groupFor, keysIn, tenantIn } from '../permits/charge.js';

@@ -1,5 +1,5 @@
+import { DEFAULT_POOL } from '../../shared/definition.js';
 import { codeOf } from '../../shared/failure.js';
-import { DEFAULT_POOL } from '../../shared/lane/protocol.js';
 import type { Alert, WorkerStats } from '../../shared/stats.js';
 import type { CellChange } from '../drivers/driver.js';
 import { retryTransient } from '../runtime/retry-transient.js';

@@ -1,9 +1,10 @@
 import { suggest } from '../../shared/checks.js';
 import type { Definition } from '../../shared/definition.js';
+import { DEFAULT_POOL } from '../../shared/definition.js';
 import { InvalidOptionError, UnknownJobError } from '../../shared/errors.js';
 import { runnerFor } from '../../shared/job/batch-runner.js';
 import type { Runner } from '../../shared/job/runner.js';
-import { DEFAULT_POOL, type HandlerSource, type PluginSource } from '../../shared/lane/protocol.js';
+import type { HandlerSource, PluginSource } from '../../shared/lane/protocol.js';
 import type { Plugins } from '../../shared/plugins/plugins.js';
 import { codeFor } from './job-code.js';
 

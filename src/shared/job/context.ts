@@ -148,7 +148,7 @@ export class JobContext<Context = undefined> {
 
   /** Calls a function and stores its result. When the job runs again, that result comes back and no call is made. */
   get step(): JobStep {
-    return stepFor(this.#link);
+    return stepFor(this.#link, this);
   }
 
   /** Suspends the job for this long. It then holds no thread, and runs again from the top. */

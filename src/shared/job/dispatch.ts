@@ -5,7 +5,6 @@ import { InvalidOptionError, MillClosedError, UnsupportedError } from '../errors
 import { type JobTarget, nameOf } from '../job-target.js';
 import { OPEN_MILLS } from '../open-mills.js';
 import { currentScope } from '../steps/scope.js';
-import { JobContext } from './context.js';
 import { RUNNING_CLASSES } from './running-classes.js';
 
 /** In a thread, a global function under this key gives the context of the job that is running. */
@@ -60,7 +59,7 @@ export class Dispatch<Data = unknown, Result = unknown> {
     };
     if (this.target) return addTo(this.target);
     const step = currentScope();
-    if (step) return addTo(new JobContext(step.link));
+    if (step) return addTo(step.job);
     const [anyClass] = RUNNING_CLASSES;
     const running = Reflect.get(globalThis, RUNNING_JOB)?.() ?? anyClass;
     const [mill = running, another] = OPEN_MILLS;

@@ -117,7 +117,6 @@ export const buffersOf = (payload: Payload): Movable[] =>
     : [...new Set([...payload.moved, ...payload.attachments.filter(types.isArrayBuffer)])];
 
 export const DEFAULT_QUEUE = 'default';
-export const DEFAULT_POOL = 'default';
 
 /** What a slot's numbers cannot say of a job. Most jobs have nothing of the kind, and no label. */
 export function toLabel(
@@ -150,6 +149,3 @@ export function stopError(stop: number, name: string): Error {
   }
   return new JobCancelledError(`Job "${name}" was cancelled.`);
 }
-
-/** In a lane's thread this global holds a function, which `createMill` calls instead of starting threads. */
-export const NESTED_MILL = Symbol.for('threadmill.nestedMill');

@@ -87,11 +87,11 @@ function stepCall<Call>(
   }) as Call;
 }
 
-export const stepFor = (link: Link): JobStep =>
+export const stepFor = (link: Link, job: object): JobStep =>
   stepCall(link, 'job.step', 2, ({ steps }, name: unknown, run: () => unknown) => {
     const checked = aName(name, 'The name of a step');
     aFunction(run, `The second argument of step "${checked}"`);
-    return steps.step(checked, run).then((entry) => steps.decode(entry));
+    return steps.step(checked, run, job).then((entry) => steps.decode(entry));
   });
 
 export const sleepFor = (link: Link): JobSleep =>

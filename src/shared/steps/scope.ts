@@ -4,6 +4,8 @@ import type { Link } from '../job/link.js';
 /** A step whose function is running. */
 export interface Scope {
   readonly link: Link;
+  /** The context through which it was called. */
+  readonly job: object;
   readonly name: string;
   /** By their digest, how many calls of `job.add` and `job.addMany` it has made. */
   adds?: Map<string, number>;
@@ -29,11 +31,10 @@ export function scopeOf(link: Link): Scope | undefined {
 
 /** Calls a step's function. Resolves to nothing if it was abandoned. */
 export async function inScope(
-  link: Link,
-  name: string,
+  step: Pick<Scope, 'link' | 'job' | 'name'>,
   run: () => unknown,
 ): Promise<{ value: unknown } | undefined> {
-  const scope: Scope = { link, name, abandon: () => {} };
+  const scope: Scope = { ...step, abandon: () => {} };
   open++;
   try {
     return await new Promise((resolve, reject) => {

@@ -63,10 +63,10 @@ export class Steps implements StepsInUse {
     return this.stretch.open?.journal.step(stepKey('children', name))?.children?.added === true;
   }
 
-  step(name: string, run: () => unknown): Promise<StepEntry> {
+  step(name: string, run: () => unknown, job: object): Promise<StepEntry> {
     return this.#perform('step', name, async (entry, open) => {
       const { journal } = open;
-      const returned = await inScope(this.link, name, run);
+      const returned = await inScope({ link: this.link, job, name }, run);
       if (!returned) return undefined;
       const subject = `Step "${name}" of job "${this.link.name}" returned a result`;
       const value = snapshotText(returned.value, this.link.plugins.types, 'result', subject);

@@ -1,7 +1,7 @@
 import { aWholeNumber, between, type Check, isObject, mapOf, refuse, shape } from '../../../shared/checks.js';
+import { DEFAULT_POOL } from '../../../shared/definition.js';
 import { type Duration, toMilliseconds } from '../../../shared/duration.js';
 import { InvalidOptionError } from '../../../shared/errors.js';
-import { DEFAULT_POOL } from '../../../shared/lane/protocol.js';
 import { aMaxMemory } from '../threads/workers.js';
 import { usableCores } from './cores.js';
 

@@ -1,7 +1,7 @@
 import { suggest } from '../../../shared/checks.js';
 import type { Definition } from '../../../shared/definition.js';
+import { DEFAULT_POOL } from '../../../shared/definition.js';
 import { InvalidOptionError } from '../../../shared/errors.js';
-import { DEFAULT_POOL } from '../../../shared/lane/protocol.js';
 import type { PoolStats } from '../../../shared/stats.js';
 import type { Handler, Target } from '../../registry/registry.js';
 import type { ExecutorEvents, Task } from '../executor.js';

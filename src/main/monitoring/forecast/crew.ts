@@ -1,5 +1,5 @@
 import type { BatchTerms } from '../../../shared/batch.js';
-import { DEFAULT_POOL } from '../../../shared/lane/protocol.js';
+import { DEFAULT_POOL } from '../../../shared/definition.js';
 import { SHARED_PLACES } from '../../executors/main-executor.js';
 import { countOf } from '../histogram.js';
 import type { Pace } from '../paces.js';
