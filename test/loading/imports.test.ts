@@ -148,3 +148,15 @@ test('plain JavaScript loads no compiler, though its comments import types', asy
     print(Object.keys(cache).filter((file) => /esbuild|get-tsconfig/.test(file)));`);
   expect(printed).toEqual([['ran', 'ran'], []]);
 });
+
+test('a thread reads no tsconfig for a TypeScript job that imports only files and packages', async () => {
+  const head = `import { createRequire } from 'node:module';
+    import { name } from './name.js';
+    const loaded = () => Object.keys(createRequire(import.meta.url).cache).join();`;
+  const printed = await project({
+    'name.ts': "export const name: string = 'get-tsconfig';",
+    'tsconfig.json': ALIAS,
+    'job.mts': jobFile('mts', 'job', head, 'loaded().includes(name)'),
+  }).host(runAll(['job.mts'], ['job']));
+  expect(printed).toEqual([[false, true]]);
+});

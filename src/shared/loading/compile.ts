@@ -2,6 +2,7 @@ import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type * as Esbuild from 'esbuild';
+import { detached } from '../async-context.js';
 import { codeOf } from '../failure.js';
 import type { Format } from './format.js';
 import { type Tsconfig, tsconfigsOf } from './tsconfig.js';
@@ -19,17 +20,30 @@ type Transpile = (text: string, options: object) => { outputText: string };
 /** How the function begins that esbuild adds to a file with `experimentalDecorators`. */
 const DECORATING = /var __decorateClass = .*\{/;
 
+const esbuild = (): typeof Esbuild => createRequire(import.meta.url)('esbuild');
+
 /** Turns one file into JavaScript of the given format, with a source map in it. */
-export function compile(input: Input): string {
-  const { file, text } = input;
+export const compile = (input: Input): string =>
+  withDecorators(input, esbuild().transformSync(input.text, optionsFor(input)).code);
+
+/** The same. It is ready much sooner the first time, since esbuild starts a thread to serve synchronous calls. */
+export async function compileAsync(input: Input): Promise<string> {
+  // The process that this starts serves the whole host, and belongs to no caller.
+  const { code } = await detached(() => esbuild().transform(input.text, optionsFor(input)));
+  return withDecorators(input, code);
+}
+
+function withDecorators(input: Input, code: string): string {
+  const { file } = input;
   const [tsconfig] = tsconfigsOf(file, input.jobFile);
-  const loader = /\.[cm]?ts$/i.test(file) ? 'ts' : /\.tsx$/i.test(file) ? 'tsx' : 'jsx';
-  const code = transform(input, text, loader, tsconfig);
   if (!tsconfig?.compilerOptions.emitDecoratorMetadata || !DECORATING.test(code)) return code;
 
   // esbuild does not emit the metadata of decorators.
   const transpile = transpilerOf(file);
-  if (transpile) return transform(input, withMetadata(input, tsconfig, transpile), 'jsx', tsconfig);
+  if (transpile) {
+    const text = withMetadata(input, tsconfig, transpile);
+    return esbuild().transformSync(text, { ...optionsFor(input), loader: 'jsx' }).code;
+  }
   const refusal =
     `${file} has decorators, and ${tsconfig.file} sets "emitDecoratorMetadata", which takes TypeScript 5 or 6. ` +
     'Install one of those in the project, or compile the jobs with tsc and give the mill the compiled files.';
@@ -40,11 +54,11 @@ export function compile(input: Input): string {
   );
 }
 
-function transform({ file, format }: Input, text: string, loader: Esbuild.Loader, tsconfig?: Tsconfig) {
-  const { transformSync }: typeof Esbuild = createRequire(import.meta.url)('esbuild');
+function optionsFor({ file, jobFile, format }: Input): Esbuild.TransformOptions {
+  const [tsconfig] = tsconfigsOf(file, jobFile);
   const meta = { url: pathToFileURL(file).href, filename: file, dirname: dirname(file) };
-  return transformSync(text, {
-    loader,
+  return {
+    loader: /\.[cm]?ts$/i.test(file) ? 'ts' : /\.tsx$/i.test(file) ? 'tsx' : 'jsx',
     sourcefile: file,
     sourcemap: 'inline',
     sourcesContent: false,
@@ -57,7 +71,7 @@ function transform({ file, format }: Input, text: string, loader: Esbuild.Loader
     ...(format === 'module'
       ? { format: 'esm' }
       : { format: 'cjs', define: { 'import.meta': JSON.stringify(meta) } }),
-  }).code;
+  };
 }
 
 function transpilerOf(file: string): Transpile | undefined {

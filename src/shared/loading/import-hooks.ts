@@ -4,8 +4,16 @@ import { types } from 'node:util';
 import { codeOf } from '../failure.js';
 import { compile } from './compile.js';
 import { needsCompiling } from './format.js';
-import { fileMissedBy, packageFile, resolveImport } from './resolve.js';
-import { codeOfSource, hasChanged, isProjectFile, readSource, reread, type Source } from './source.js';
+import { fileMissedBy, packageFile } from './resolve.js';
+import {
+  codeOfSource,
+  fileImportedBy,
+  hasChanged,
+  isProjectFile,
+  readSource,
+  reread,
+  type Source,
+} from './source.js';
 import { SOURCES, sourcesOf } from './sources.js';
 
 /** A lane's thread has no host, so all TypeScript in it is ours to compile. */
@@ -27,7 +35,7 @@ export const importHooks = (place: Place) => ({
     if (isRequire(context) || isBuiltin(specifier)) return next(specifier, context);
     const importer = context.parentURL?.includes(WRAPPER) ? undefined : sourceAt(context.parentURL);
     const own = importer
-      ? (importer.imports.get(specifier) ?? resolveImport(specifier, importer))
+      ? fileImportedBy(importer, specifier)
       : place === 'lane' && sourceAt(specifier)?.file;
 
     const toFile = (file: string): Eventually<Resolved> => {

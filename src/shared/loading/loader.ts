@@ -5,9 +5,9 @@ import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { compile } from './compile.js';
 import { hostCompilesTypeScript, needsCompiling } from './format.js';
 import { importHooks, type Place } from './import-hooks.js';
-import { fileMissedBy, resolveImport } from './resolve.js';
-import { codeOfSource, hasChanged, isProjectFile, reread, type Source } from './source.js';
-import { forgetEdits, keepSources, SOURCES, sourcesOf } from './sources.js';
+import { fileMissedBy } from './resolve.js';
+import { codeOfSource, fileImportedBy, hasChanged, isProjectFile, reread, type Source } from './source.js';
+import { forgetEdits, keepSources, readAhead, SOURCES, sourcesOf } from './sources.js';
 
 /** What the types of `node:module` leave out. Every loader of CommonJS stands on these. */
 interface CommonJs {
@@ -36,6 +36,7 @@ export async function loadInHost(file: string): Promise<unknown> {
   const { cache } = createRequire(file);
   // CommonJS that failed, or that the host took out of the cache, is evaluated again.
   if (SOURCES.get(file)?.format === 'commonjs' && !cache[file]) forgetEdits(file, (each) => each in cache);
+  await readAhead(file);
   const sources = sourcesOf(file);
   if (sources.some((source) => source.needsHooks)) hook(sources);
   return evaluate(file);
@@ -125,7 +126,7 @@ function run(module: CommonJs['prototype'], source: Source): void {
 }
 
 function resolveFrom(importer: Source, request: string, byNode: () => string): string {
-  let file = importer.imports.get(request) ?? resolveImport(request, importer);
+  let file = fileImportedBy(importer, request);
   try {
     file ??= byNode();
   } catch (error) {

@@ -2,7 +2,7 @@ import { type Stats, statSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { dirname, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { compile } from './compile.js';
+import { compile, compileAsync } from './compile.js';
 import { type Format, formatOf, hasModuleSyntax, isScript, needsCompiling, readText } from './format.js';
 import { type Importer, isInstalled, isPath, packageFile, pathOf, resolveImport } from './resolve.js';
 
@@ -19,6 +19,8 @@ export interface Source extends Importer {
   readonly compiled: string | undefined;
   /** The file of each path and alias that it imports. */
   readonly imports: ReadonlyMap<string, string>;
+  /** The packages that it imports. A thread need read no tsconfig to learn that they are no aliases. */
+  readonly packages: ReadonlySet<string>;
   /** The project's files that it imports, those of linked packages included. */
   readonly dependencies: readonly string[];
   /** Whether Node.js would fail to load it, or to find one of its imports. */
@@ -50,22 +52,42 @@ const isLoadable = (file: string): boolean => isScript(file) || /\.json$/i.test(
 export const codeOfSource = (source: Source): string =>
   source.compiles ? (source.compiled ?? compile(source)) : source.text;
 
+/** The project's file that an import stands for. Packages are left to Node.js. */
+export const fileImportedBy = (source: Source, specifier: string): string | undefined =>
+  source.packages.has(specifier)
+    ? undefined
+    : (source.imports.get(specifier) ?? resolveImport(specifier, source));
+
 export function readSource(file: string, jobFile: string): Source {
+  const read = readUncompiled(file, jobFile);
+  return toSource(read, read.compiles ? compileOrSkip(read) : undefined);
+}
+
+export async function readSourceAsync(file: string, jobFile: string): Promise<Source> {
+  const read = readUncompiled(file, jobFile);
+  // The fault may be that of esbuild's process, which the host shares and can stop.
+  return toSource(
+    read,
+    read.compiles ? await compileAsync(read).catch(() => compileOrSkip(read)) : undefined,
+  );
+}
+
+function readUncompiled(file: string, jobFile: string) {
   const stats = statSync(file);
   const text = readText(file);
   const format = formatOf(file, text);
   const compiles =
     needsCompiling(file) || (needsCompiling(jobFile) && format === 'commonjs' && hasModuleSyntax(text));
-  const input = { file, jobFile, text, format };
-  const compiled = compiles ? compileOrSkip(input) : undefined;
+  return { file, jobFile, text, format, compiles, version: versionOf(stats), modifiedAt: stats.mtimeMs };
+}
+
+function toSource(read: ReturnType<typeof readUncompiled>, compiled: string | undefined): Source {
+  const { text, format, compiles } = read;
   const code = compiles || format === 'json' ? (compiled ?? '') : text;
-  const found = importsOf(input, code);
+  const found = importsOf(read, code);
   return {
-    ...input,
+    ...read,
     ...found,
-    version: versionOf(stats),
-    modifiedAt: stats.mtimeMs,
-    compiles,
     compiled,
     needsHooks: compiles || found.needsHooks,
     importsLater: found.importsLater || (compiles && /\bimport\(/.test(code)),
@@ -87,6 +109,7 @@ function compileOrSkip(input: Parameters<typeof compile>[0]): string | undefined
 
 function importsOf(importer: Importer, code: string) {
   const imports = new Map<string, string>();
+  const packages = new Set<string>();
   const dependencies = new Set<string>();
   let [needsHooks, importsLater] = [false, false];
   for (const { 1: keyword, 2: call, 4: specifier, index } of code.matchAll(IMPORT)) {
@@ -100,9 +123,10 @@ function importsOf(importer: Importer, code: string) {
       needsHooks ||= !isPath(specifier) || (keyword !== 'require' && !exact);
     }
     const file = own ?? packageFile(specifier, importer.file);
+    if (!own && file !== undefined && !isPath(specifier)) packages.add(specifier);
     if (!file || !(own ? isLoadable(file) : isProjectFile(file))) continue;
     dependencies.add(file);
     importsLater ||= keyword === 'import' && call !== undefined;
   }
-  return { imports, dependencies: [...dependencies], needsHooks, importsLater };
+  return { imports, packages, dependencies: [...dependencies], needsHooks, importsLater };
 }

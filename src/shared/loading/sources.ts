@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { hasChanged, readSource, type Source } from './source.js';
+import { hasChanged, readSource, readSourceAsync, type Source } from './source.js';
 import { forgetTsconfigs } from './tsconfig.js';
 
 /**
@@ -20,6 +20,19 @@ export function sourcesOf(file: string, jobFile = file): Source[] {
     for (const dependency of source.dependencies) files.add(dependency);
   }
   return sources;
+}
+
+/** Reads what `sourcesOf` would, with many files compiling at once and the thread free meanwhile. */
+export async function readAhead(file: string, jobFile = file): Promise<void> {
+  const seen = new Set<string>();
+  async function visit(each: string): Promise<void> {
+    if (seen.has(each) || SOURCES.has(each) || !existsSync(each)) return;
+    seen.add(each);
+    const source = await readSourceAsync(each, jobFile);
+    keepSources([source]);
+    await Promise.all(source.dependencies.map(visit));
+  }
+  await visit(file);
 }
 
 /** Takes what another thread has read. */
