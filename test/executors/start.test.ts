@@ -27,6 +27,19 @@ test('a thread that cannot load the jobs is reported, tried again, and given non
   expect(JSON.parse(stdout), stderr).toEqual([expect.stringContaining('EEXIST'), 1]);
 });
 
+test('a thread that is slow to load the jobs does not keep the others from starting', async () => {
+  const jobs = fileURLToPath(new URL('fixtures/all-together.mjs', import.meta.url));
+  const { stdout, stderr } = await program(`
+    import { availableParallelism } from 'node:os';
+    import { setEnvironmentData } from 'node:worker_threads';
+    const threads = availableParallelism();
+    setEnvironmentData('loading', { threads, begun: new Int32Array(new SharedArrayBuffer(4)) });
+    const mill = await createMill({ jobs: ${JSON.stringify(jobs)}, threads });
+    console.log(await mill.run('one'));
+    await mill.close();`);
+  expect(stdout, stderr).toBe('1\n');
+});
+
 test('no thread is left of a mill that was refused, or that needs none', async () => {
   const { stdout, stderr } = await program(`
     import { once } from 'node:events';

@@ -95,10 +95,11 @@ export function nodeOf(thread, load, more = {}) {
     comlink,
     crypto: { createHash: requireReal('node:crypto').createHash },
     diagnostics_channel: { subscribe: ignore, unsubscribe: ignore },
-    fs: { access: ignore },
+    fs: { access: ignore, existsSync: () => false },
     inspector: inspectorOf(thread),
     module: { createRequire: () => require, syncBuiltinESMExports: ignore },
     os: {
+      availableParallelism: () => 3,
       hostname: () => process.name,
       constants: { priority: {} },
       getPriority: ignore,

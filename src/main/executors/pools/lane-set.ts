@@ -5,12 +5,16 @@ import type { HandlerSource } from '../../../shared/lane/protocol.js';
 import type { PoolStats } from '../../../shared/stats.js';
 import { BATCH_TIME } from '../batching.js';
 import type { ExecutorEvents, Task } from '../executor.js';
+import { usableCores } from './cores.js';
 import type { Isolate, Isolates } from './isolate.js';
 import type { PoolSettings } from './options.js';
 import { PoolLane } from './pool-lane.js';
 
 /** The wait after a lane has failed to open. It doubles from the first figure to the second. */
 const [FIRST_PAUSE, LONGEST_PAUSE] = [1000, 60_000];
+
+/** The longest that other lanes wait for the first to open, in milliseconds. */
+const HEAD_START = 50;
 
 const ignore = () => {};
 
@@ -71,9 +75,14 @@ export class LaneSet<T extends Task> {
   async open(preload: readonly HandlerSource[]): Promise<void> {
     if (this.#size >= this.settings.threads.min) return;
     const first = this.#start(preload);
+    // The host needs a core too. A lane that has none to itself would slow the first, for which the caller waits.
+    const atOnce = usableCores() - 1;
+    const headStart = Promise.race([first.catch(ignore), sleep(HEAD_START, undefined, { ref: false })]);
     const giveUp = () => void this.#size--;
-    while (this.#size < this.settings.threads.min)
-      this.#start(preload).catch((error) => first.then(() => this.#tryAgain(preload, error), giveUp));
+    while (this.#size < this.settings.threads.min) {
+      const next = this.#start(preload, this.#size < atOnce ? undefined : headStart);
+      next.catch((error) => first.then(() => this.#tryAgain(preload, error), giveUp));
+    }
     await first.catch((cause) => {
       giveUp();
       throw this.#failedStart(preload, cause);
@@ -81,8 +90,9 @@ export class LaneSet<T extends Task> {
   }
 
   /** If it rejects, the lane still counts for the pool's size. */
-  async #start(preload: readonly HandlerSource[]): Promise<void> {
+  async #start(preload: readonly HandlerSource[], after?: Promise<void>): Promise<void> {
     this.#size++;
+    if (after) await after;
     this.#isolates ??= this.load();
     const isolates = await this.#isolates;
     if (this.#closed) return;
