@@ -94,9 +94,12 @@ export class Mapping {
         if (signal?.aborted) throw new JobCancelledError('The map was cancelled.', { cause: signal.reason });
         const item = this.#items[this.#next];
         if (item?.outcome) {
-          if (item.outcome.error) throw item.outcome.error;
+          const { error, result, isLast } = item.outcome;
+          if (error) throw error;
+          // The item stays in the list for a while, and its result must not.
+          item.outcome.result = '';
           this.#take(item);
-          yield decode(item.outcome.result, item.outcome.isLast, this.plan.connection.types);
+          yield decode(result, isLast, this.plan.connection.types);
         } else if (!item && this.#end) {
           if (this.#end.error) throw this.#end.error;
           return;
