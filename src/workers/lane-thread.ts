@@ -1,5 +1,5 @@
 import type { Movable } from '../shared/codec/payload.js';
-import type { FromLane, Opening } from '../shared/lane/protocol.js';
+import { type FromLane, flatten, type Opening } from '../shared/lane/protocol.js';
 import { Slots } from '../shared/lane/slots.js';
 import { Lane } from './lane.js';
 import { openLane } from './open-lane.js';
@@ -11,7 +11,7 @@ import { openLane } from './open-lane.js';
 export default function openThreadLane(opening: Opening): Promise<string> {
   const slots = new Slots(opening.memory);
   const lane = new Lane(opening, slots, (message: FromLane, moved?: Movable[]) => {
-    opening.port.postMessage(message, moved);
+    opening.port.postMessage(flatten(message), moved);
     slots.didPost();
   });
   return openLane(lane);

@@ -12,12 +12,14 @@ import type { Content } from '../shared/lane/pipe.js';
 import {
   buffersOf,
   type Cargo,
+  type FlatCargo,
   type FromLane,
   type JobCallEndpoint,
   type Opening,
   type ToLane,
+  unflatten,
 } from '../shared/lane/protocol.js';
-import { Flag, type Slots, Status } from '../shared/lane/slots.js';
+import { Flag, SLOTS, type Slots, Status } from '../shared/lane/slots.js';
 import { withAddonAdvice } from './addons.js';
 import { Handlers } from './handlers.js';
 import { LaneOutlet } from './lane-outlet.js';
@@ -44,7 +46,8 @@ export class Lane {
   readonly #sharing = new Map<number, ThreadLink>();
   readonly #strayClock = new StrayClock(this);
   readonly #shareClock = new ShareClock(this);
-  readonly #cargo = new Map<number, Cargo>();
+  /** Data that came by port, by slot. */
+  readonly #cargo = new Array<Cargo | undefined>(SLOTS);
   #endpoint: JobCallEndpoint | undefined;
   /** Set from when a job has asked to retire the lane until the main thread has answered. */
   #paused = false;
@@ -56,7 +59,7 @@ export class Lane {
     readonly slots: Slots,
     readonly post: (message: FromLane, moved?: Movable[]) => void,
   ) {
-    opening.port.on('message', (message: ToLane) => this.#receive(message));
+    opening.port.on('message', (message: ToLane | FlatCargo) => this.#receive(message));
   }
 
   /** The job that the running code descends from. */
@@ -221,9 +224,10 @@ export class Lane {
   }
 
   #takeCargo(position: number): Content {
-    while (!this.#cargo.has(position) && this.#readMessage());
-    const cargo = this.#cargo.get(position) as Cargo;
-    this.#cargo.delete(position);
+    const slot = position % SLOTS;
+    while (!this.#cargo[slot] && this.#readMessage());
+    const cargo = this.#cargo[slot] as Cargo;
+    this.#cargo[slot] = undefined;
     return cargo;
   }
 
@@ -237,8 +241,9 @@ export class Lane {
     return next !== undefined;
   }
 
-  #receive(message: ToLane): void {
-    if (message.type === 'cargo') this.#cargo.set(message.position, message);
+  #receive(received: ToLane | FlatCargo): void {
+    const message = unflatten(received);
+    if (message.type === 'cargo') this.#cargo[message.position % SLOTS] = message;
     else if (message.type === 'handler') this.handlers.add(message.source);
     else if (message.type === 'stop') this.#stop(message.position, message.reason);
     else if (message.type === 'grant') this.#linkAt(message.position)?.outlet?.grant(message.grant);

@@ -40,7 +40,7 @@ export class Claims {
   latest: Handler | undefined;
   /** How many have brought nothing. */
   empty = 0;
-  readonly #underWay = new Map<Queue, Promise<void>>();
+  #underWay = new Map<Queue, Promise<void>>();
   /** About the largest data that has lately come. Any claim may bring one such job, whatever it asks for. */
   #largest = LEAST_BYTES;
 
@@ -113,7 +113,9 @@ export class Claims {
       const isLimited = !(full || cutShort) || (durable && caps.has(last.name));
       queue.ceiling = Math.min(last.priority, isLimited && queue.size > 0 ? queue.floor : Infinity);
     }
-    this.#underWay.delete(queue);
+    // Emptying an old `Map` allocates in V8's old space, and beside large buffers that sets off a full collection.
+    if (this.#underWay.size > 1) this.#underWay.delete(queue);
+    else this.#underWay = new Map();
     const claim = { queue, askedAt, answeredAt: durable ? now() : 0, cutShort, caps };
     const { members, held } = last ? this.#receive(jobs, claim) : { members: [], held: 0 };
     this.batcher.answered({ claim, count, after, jobs }, members);

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import type { MessagePort } from 'node:worker_threads';
 import type { Child } from '../children/spawns.js';
-import type { Movable, Payload } from '../codec/payload.js';
+import type { Movable, Parcel, Payload } from '../codec/payload.js';
 import { JobCancelledError, JobTimeoutError, MillClosedError, StoreError } from '../errors.js';
 import type { Source } from '../loading/source.js';
 import type { TraceCarrier } from '../open-telemetry.js';
@@ -106,6 +106,24 @@ export type FromLane =
   | { type: 'retire' }
   | { type: 'ending'; error: string; by: Cause }
   | { type: 'closed' };
+
+/**
+ * Cargo as it passes between threads. Objects from a port cost V8 new hidden classes after each full collection, and
+ * making those while a large buffer is counted sets off the next.
+ */
+export type FlatCargo = [number, string, Parcel['pieces'], Parcel['attachments'], Parcel['moved']];
+
+export function flatten(message: ToLane | FromLane): ToLane | FromLane | FlatCargo {
+  if (message.type !== 'cargo' || typeof message.payload === 'string') return message;
+  const { pieces, attachments, moved } = message.payload;
+  return [message.position, message.label, pieces, attachments, moved];
+}
+
+export function unflatten<Message extends object>(message: Message | FlatCargo): Message | Cargo {
+  if (!Array.isArray(message)) return message;
+  const [position, label, pieces, attachments, moved] = message;
+  return { type: 'cargo', position, label, payload: { pieces, attachments, moved } };
+}
 
 export const movedBy = (payload: Payload): Movable[] =>
   typeof payload === 'string' ? [] : [...payload.moved];

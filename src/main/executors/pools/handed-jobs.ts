@@ -24,8 +24,8 @@ export class HandedJobs<T extends Task> {
   readonly shared: SharedJobs<T>;
   /** By handler index, the names of the jobs whose code the lane has been told where to find. */
   readonly introduced: string[] = [];
-  /** Results that came by port, by position. */
-  readonly #cargo = new Map<number, Payload>();
+  /** Results that came by port, by slot. A `Map` makes a new table in V8's old space each time that it is emptied. */
+  readonly #cargo = new Array<Payload | undefined>(SLOTS);
   readonly #tasks = new Array<T | undefined>(SLOTS);
   readonly #items = new ItemReader((position, item) => this.#feedAt(position)?.put(item));
   #head = 0;
@@ -162,7 +162,7 @@ export class HandedJobs<T extends Task> {
       return false;
     }
     const { position } = news;
-    if (news.type === 'cargo') this.#cargo.set(position, news.payload);
+    if (news.type === 'cargo') this.#cargo[position % SLOTS] = news.payload;
     else if (news.type === 'held') this.#held(news.position, news.from, news.to);
     const task = this.at(position);
     if (!task || (news.type === 'ended' && this.#ignoresOutcomes)) return false;
@@ -282,8 +282,8 @@ export class HandedJobs<T extends Task> {
   }
 
   #takeCargo(position: number): Payload {
-    const payload = this.#cargo.get(position) ?? '';
-    this.#cargo.delete(position);
+    const payload = this.#cargo[position % SLOTS] ?? '';
+    this.#cargo[position % SLOTS] = undefined;
     return payload;
   }
 

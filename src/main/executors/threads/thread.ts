@@ -3,7 +3,15 @@ import { type Endpoint, expose } from 'comlink';
 import { nextTick } from '../../../shared/clock.js';
 import type { Movable } from '../../../shared/codec/payload.js';
 import { decodeError } from '../../../shared/failure.js';
-import type { FromLane, HandlerSource, Opening, ToLane } from '../../../shared/lane/protocol.js';
+import {
+  type FlatCargo,
+  type FromLane,
+  flatten,
+  type HandlerSource,
+  type Opening,
+  type ToLane,
+  unflatten,
+} from '../../../shared/lane/protocol.js';
 import { Slots } from '../../../shared/lane/slots.js';
 import type { Stack } from '../../../shared/lane/stack.js';
 import { ID_PREFIX } from '../../drivers/job-index.js';
@@ -52,7 +60,7 @@ class Thread implements Isolate {
     private readonly listener: IsolateListener,
   ) {
     const [lane, calls] = [new MessageChannel(), new MessageChannel()];
-    this.#port = lane.port1.on('message', (message: FromLane) => this.#deliver(message));
+    this.#port = lane.port1.on('message', (message: FromLane | FlatCargo) => this.#deliver(message));
     // Node's MessagePort is an EventTarget, though its types do not say so in Comlink's terms.
     expose(settings.endpointFor(listener), calls.port1 as unknown as Endpoint);
     lane.port1.unref();
@@ -92,7 +100,7 @@ class Thread implements Isolate {
   }
 
   post(message: ToLane, moved?: Movable[]): void {
-    this.#port.postMessage(message, moved);
+    this.#port.postMessage(flatten(message), moved);
   }
 
   catchUp(): void {
@@ -109,9 +117,9 @@ class Thread implements Isolate {
     return next !== undefined;
   }
 
-  #deliver(message: FromLane): void {
+  #deliver(message: FromLane | FlatCargo): void {
     this.slots.didRead();
-    this.listener.message(message);
+    this.listener.message(unflatten(message));
   }
 
   async #listenForRings(): Promise<void> {
