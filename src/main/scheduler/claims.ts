@@ -1,5 +1,5 @@
 import { now } from '../../shared/clock.js';
-import { sizeOf } from '../../shared/codec/payload.js';
+import { sizeOf, weightOf } from '../../shared/codec/payload.js';
 import { WorkerCrashedError } from '../../shared/errors.js';
 import type { StoredJob } from '../drivers/stored-job.js';
 import type { Executor } from '../executors/executor.js';
@@ -145,7 +145,6 @@ export class Claims {
     const isOutOfOrder = this.groups.noteClaim(jobs, claim);
     const works = connection.works(queue.name);
     let handler = this.registry.get(name);
-    let size = 0;
     const members: ClaimedJob[] = [];
     const held = queue.size;
     queue.tenantTurns.claimed(jobs);
@@ -153,8 +152,7 @@ export class Claims {
     for (const stored of jobs) {
       if (stored.name !== handler.definition.name) handler = this.registry.get(stored.name);
       const job = new ClaimedJob(stored, claim, handler, queue.policyFor(stored, handler));
-      size = job.size;
-      this.#largest = Math.max(this.#largest, size);
+      this.#largest = Math.max(this.#largest, job.size);
       queue.tenantTurns.seat(job);
       if (stored.expiresAt) this.expiry.watch(job);
       if (job.policy.child && connection.durable) connection.families.check(stored.parent);
@@ -170,7 +168,7 @@ export class Claims {
       else if (stored.lost > 0) this.#comeBack(job);
     }
     this.latest = handler;
-    queue.latest = { handler, size };
+    queue.latest = { handler, size: weightOf((jobs.at(-1) as StoredJob).data) };
     return { members, held };
   }
 

@@ -34,7 +34,7 @@ export class PrefetchQueue<Job extends Seated> implements Contender<PrefetchQueu
   hinted = -Infinity;
   /** No unstarted job that it holds has a lower priority. */
   floor = Infinity;
-  /** The handler and the data size of its latest job, which stand in for those of the next. */
+  /** The handler and the weight of the data of its latest job, which stand in for those of the next. */
   latest: { handler: Handler | undefined; size: number } = { handler: undefined, size: 0 };
   readonly pace = new Pace();
   readonly throttling = new Throttling();

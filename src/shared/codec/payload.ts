@@ -50,6 +50,14 @@ export function sizeOf(payload: Payload): number {
   return size;
 }
 
+/** The size of a text that takes as long to read. A buffer is at most copied, so ten of its bytes count as one. */
+export function weightOf(payload: Payload): number {
+  let weight = sizeOf(payload);
+  if (typeof payload !== 'string')
+    for (const each of payload.attachments) if (typeof each !== 'string') weight -= 0.9 * bytesOf(each);
+  return Math.round(weight);
+}
+
 export function isDetached(buffer: ArrayBufferLike): boolean {
   if (buffer.byteLength > 0) return false;
   try {

@@ -1,5 +1,5 @@
 import { Alarm, now } from '../../../shared/clock.js';
-import { holdsMovedBuffers } from '../../../shared/codec/payload.js';
+import { holdsMovedBuffers, weightOf } from '../../../shared/codec/payload.js';
 import { Flag } from '../../../shared/lane/slots.js';
 import { type Handler, UNKNOWN_RUN_TIME } from '../../registry/registry.js';
 import { BATCH_TIME, costOf } from '../batching.js';
@@ -72,7 +72,7 @@ export class Pool<T extends Task> implements Executor<T> {
     const goesAlone =
       resident || holdsMovedBuffers(task.data) || (task.limited && this.target.runIn === 'process');
     const perLane = goesAlone ? 1 : this.#perLane(task.handler);
-    task.cost = perLane > 1 ? 1 / perLane : costOf(task.handler.runTime, task.size);
+    task.cost = perLane > 1 ? 1 / perLane : costOf(task.handler.runTime, weightOf(task.data));
     const lane = this.#laneFor(task, perLane, goesAlone);
     if (!lane) {
       this.lanes.grow(Math.ceil(task.waiting / perLane));
