@@ -1,9 +1,18 @@
 import { InvalidDataError } from '../errors.js';
 
+/** Below this many bytes, `set` is quicker than a call into Node.js. */
+const FEW_BYTES = 4096;
+
+/** Where either side is shared memory, `set` copies word by word, or byte by byte if they are not aligned. */
+export function copyBytes(bytes: Uint8Array, target: Buffer, at = 0): void {
+  if (bytes.length < FEW_BYTES) target.set(bytes, at);
+  else target.fill(bytes, at, at + bytes.length);
+}
+
 /** Unlike `ArrayBuffer.slice`, this does not first fill the copy with zeros. */
 export function copyOfBytes(bytes: Uint8Array): ArrayBuffer {
   const copy = Buffer.allocUnsafeSlow(bytes.length);
-  copy.set(bytes);
+  copyBytes(bytes, copy);
   return copy.buffer;
 }
 

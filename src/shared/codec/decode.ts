@@ -5,7 +5,7 @@ import { encodeText } from './encode-text.js';
 import { readLatin1, writeLatin1 } from './latin1.js';
 import type { Attachment, Payload } from './payload.js';
 import { type Layout, layoutOf } from './shapes.js';
-import { CONSTANTS, isTape, LONG_NUMBER, LONGEST_PIECE, Make, Op } from './tape.js';
+import { CLASSES, CONSTANTS, isTape, LONG_NUMBER, LONGEST_PIECE, Make, Op } from './tape.js';
 import { NO_TYPES, type Types } from './types.js';
 
 /**
@@ -106,18 +106,21 @@ function play(
         const buffer = stack[--depth] as ArrayBufferLike;
         const isOurs = last && util.isArrayBuffer(buffer);
         value = toBinary(
-          stack[--depth] as string,
+          classOf(stack[--depth]),
           isOurs ? buffer : copyOfBytes(new Uint8Array(buffer, 0, number)),
         );
         break;
       }
       case Op.Bytes:
-        value = toBinary(stack[--depth] as string, copyOfBytes(new Uint8Array(bytes.buffer, at, number)));
+        value = toBinary(classOf(stack[--depth]), copyOfBytes(new Uint8Array(bytes.buffer, at, number)));
         at += number;
         break;
       case Op.View:
         depth -= 4;
-        value = toBinary(...(stack.slice(depth, depth + 4) as Parameters<typeof toBinary>));
+        value = toBinary(
+          classOf(stack[depth]),
+          ...(stack.slice(depth + 1, depth + 4) as [ArrayBufferLike, number, number]),
+        );
         break;
       case Op.Start:
         continue;
@@ -126,6 +129,8 @@ function play(
   }
   return depth;
 }
+
+const classOf = (given: unknown): string => (typeof given === 'number' ? CLASSES[given] : given) as string;
 
 function fill({ keys, template }: Layout, stack: readonly unknown[], from: number): object {
   const fields: Record<string, unknown> = template ? { ...template } : {};

@@ -3,7 +3,7 @@ import { handleKindOf } from './handles.js';
 import { TAG, TYPE_TAG } from './payload.js';
 import { type EncodedValue, NO_TYPES, type Types } from './types.js';
 import { Unstorable } from './unstorable.js';
-import { type Binary, hasOwn, notData, partsOf, storedAs, Walk, within } from './walk.js';
+import { type Binary, notData, partsOf, storedAs, Walk, within } from './walk.js';
 
 /** Takes a snapshot as text, which a store can hold. Throws `Unstorable`. */
 export function encodeText(value: unknown, types = NO_TYPES): string {
@@ -89,7 +89,8 @@ export class TextWalk extends Walk<unknown> {
     let copy = fields;
     let looksTagged = false;
     for (const key in fields) {
-      if (!hasOwn.call(fields, key)) continue;
+      // biome-ignore lint/suspicious/noPrototypeBuiltins: within `for in` V8 makes this free, but only if it is spelled out
+      if (!Object.prototype.hasOwnProperty.call(fields, key)) continue;
       const field = fields[key];
       const tree = this.child(field, key, depth);
       if (key === TAG) looksTagged = true;

@@ -1,15 +1,16 @@
 import { types as util } from 'node:util';
 import type { MessagePort } from 'node:worker_threads';
+import { copyBytes } from './binary.js';
 import { takeBlock } from './blocks.js';
 import { TextWalk } from './encode-text.js';
 import { handleKindOf, isPort } from './handles.js';
-import type { Movable, Payload } from './payload.js';
+import { LARGE_BYTES, type Movable, type Payload } from './payload.js';
 import { Shape } from './shapes.js';
-import { LONG_VALUE, Make, Op } from './tape.js';
+import { CLASSES, LONG_VALUE, Make, Op } from './tape.js';
 import { TapeWriter } from './tape-writer.js';
 import { type EncodedValue, NO_TYPES, type Types } from './types.js';
 import { Unstorable } from './unstorable.js';
-import { type Binary, hasOwn, notData, partsOf, storedAs, Walk, within } from './walk.js';
+import { type Binary, notData, partsOf, storedAs, Walk, within } from './walk.js';
 
 export type Transferable = ArrayBuffer | ArrayBufferView | MessagePort;
 
@@ -168,7 +169,8 @@ class TapeWalk extends Walk<void> {
   private fields(fields: Record<string, unknown>, depth: number): void {
     let shape = this.empty;
     for (const key in fields) {
-      if (!hasOwn.call(fields, key)) continue;
+      // biome-ignore lint/suspicious/noPrototypeBuiltins: within `for in` V8 makes this free, but only if it is spelled out
+      if (!Object.prototype.hasOwnProperty.call(fields, key)) continue;
       shape = shape.with(key);
       try {
         this.walk(fields[key], depth);
@@ -186,7 +188,9 @@ class TapeWalk extends Walk<void> {
   private binary(value: Binary): void {
     const { tape } = this;
     const { kind, buffer, start, length } = partsOf(value);
-    tape.string(kind);
+    const index = CLASSES.indexOf(kind);
+    if (index < 0) tape.string(kind);
+    else tape.number(index);
     if (util.isSharedArrayBuffer(buffer) || this.moves(value, buffer)) {
       tape.attach(buffer);
       tape.number(start);
@@ -197,13 +201,15 @@ class TapeWalk extends Walk<void> {
     const bytes = new Uint8Array(buffer, start, length);
     if (length < LONG_VALUE) return void tape.bytes(bytes);
     const copy = this.allocate(length);
-    new Uint8Array(copy).set(bytes);
+    copyBytes(bytes, Buffer.from(copy));
     tape.attach(copy);
     tape.op(Op.Copy, length);
   }
 
   private allocate(length: number): ArrayBufferLike {
-    return (this.inBlocks && takeBlock(length)) || Buffer.allocUnsafeSlow(length).buffer;
+    return (
+      (this.inBlocks && length >= LARGE_BYTES && takeBlock(length)) || Buffer.allocUnsafeSlow(length).buffer
+    );
   }
 
   /** Notes a buffer that is to be moved, and says whether it is one. */

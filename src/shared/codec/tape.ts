@@ -27,11 +27,11 @@ export const Op = {
   NewShape: 8,
   /** Pushes the attachment with that number. */
   Attachment: 9,
-  /** Takes the name of a class of buffer. Its number is its length, and its bytes follow. */
+  /** Takes a class of buffer. Its number is its length, and its bytes follow. */
   Bytes: 10,
-  /** Takes the name of a class, and a buffer of which it copies that many bytes. */
+  /** Takes a class, and a buffer of which it copies that many bytes. */
   Copy: 11,
-  /** Takes the name of a class, a buffer, a start and a length, and copies nothing. */
+  /** Takes a class, a buffer, a start and a length, and copies nothing. */
   View: 12,
   /** Takes one value. Its number is one of `Make`. */
   Make: 13,
@@ -44,6 +44,19 @@ export const Op = {
 export const Make = { Date: 0, Map: 1, Set: 2, BigInt: 3, FromText: 4, Typed: 5, File: 6 } as const;
 
 export const CONSTANTS = [undefined, null, false, true] as const;
+
+/** The usual classes of buffer. A tape gives one of these by its index, and any other by its name. */
+export const CLASSES: readonly string[] = [
+  'Buffer',
+  'ArrayBuffer',
+  'Uint8Array',
+  'Float32Array',
+  'Float64Array',
+  'Int32Array',
+  'Uint32Array',
+  'Int16Array',
+  'Uint16Array',
+];
 
 /** The smallest number that does not fit in its instruction. */
 export const LONG_NUMBER = 15;

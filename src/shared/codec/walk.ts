@@ -16,9 +16,6 @@ export function within(key: string | number, error: unknown): unknown {
 
 export const notData = (value: unknown): Error => new Unstorable('', `is a ${typeof value}`);
 
-/** Within `for in`, V8 makes this free, but not `Object.hasOwn`. */
-export const { hasOwnProperty: hasOwn } = Object.prototype;
-
 export type Binary = ArrayBufferView | ArrayBufferLike;
 
 type Kind = 'fields' | 'Date' | 'binary' | 'Map' | 'Set' | 'RegExp' | 'URL' | 'Error' | 'handle' | 'encoded';
