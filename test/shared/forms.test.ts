@@ -107,6 +107,37 @@ test.each([
   await fc.assert(fc.asyncProperty(values, agree), { seed: 1, numRuns: 300 });
 });
 
+test('a record in memory holds the data and the result that its job had', async () => {
+  const mill = await openMill({ jobs: JOBS, threads: 1, keep: { count: 2 } });
+  const isKept = async (value) => {
+    const handle = await mill.add('echo', value);
+    const expected = await handle.result();
+    const { data, result } = await mill.get(handle.id);
+    for (const kept of [data, result]) {
+      expect(shown(kept)).toBe(shown(expected));
+      expect(isDeepStrictEqual(kept, expected) || shown(kept).includes('Invalid Date')).toBe(true);
+    }
+  };
+  const values = fc.array(valueOver(leaf), { maxLength: 6 });
+  await fc.assert(fc.asyncProperty(values, isKept), { seed: 1, numRuns: 150 });
+});
+
+test('a result that is asked for after its record has gone is still its own', async () => {
+  const mill = await openMill({ jobs: JOBS, threads: 1, keep: { count: 1 } });
+  const make = (n) => ({ text: `${n}€`.padEnd(20_000, n), bytes: Buffer.alloc(100_000, n) });
+  const handles = [];
+  for (let n = 0; n < 12; n++) {
+    const completed = nextEvent(mill, 'completed');
+    handles.push(await mill.add('echo', make(n), { id: `job${n}` }));
+    await completed;
+    // A duplicate's handle gets its result from the record.
+    if (n % 2) handles[n] = await mill.add('echo', 'other', { id: `job${n}` });
+    expect(await mill.get(`job${n - 1}`)).toBeUndefined();
+  }
+  const results = await Promise.all(handles.map((handle) => handle.result()));
+  expect(results.findIndex((result, n) => !isDeepStrictEqual(result, make(n)))).toBe(-1);
+});
+
 test('data of many sizes, sent at once, comes back to the right callers', async () => {
   const mill = await openMill({ jobs: JOBS, threads: 2 });
   const sizes = [1, 300, 5000, 70_000, 300_000, 1_100_000];
@@ -146,6 +177,7 @@ test('a large buffer is copied at the call, and its record is apart from job and
   bytes.fill(2);
   const handle = await adding;
   (await handle.result()).fill(3);
+  (await mill.get(handle.id)).result.fill(4);
   const { data, result } = await mill.get(handle.id);
   expect([data[0], data[1], result[0], result[1]]).toEqual([1, 1, 9, 1]);
 });

@@ -76,10 +76,10 @@ class KeptOutcome extends JobWaiter {
     return this.#promise !== undefined;
   }
 
-  finish(error: Error | undefined, result: Payload, _isLast?: boolean, types?: Types): boolean {
+  finish(error: Error | undefined, result: Payload, isLast = false, types?: Types): boolean {
     const half = this.#half;
     this.#half = this.asked ? undefined : (error ?? result);
-    if (typeof half === 'function') settle(half, error ?? result, false, types);
+    if (typeof half === 'function') settle(half, error ?? result, isLast, types);
     return this.asked;
   }
 

@@ -2,6 +2,7 @@ import { now } from '../../shared/clock.js';
 import { releaseBlocks } from '../../shared/codec/blocks.js';
 import { DROPPED, LARGE_BYTES, type Payload, sizeOf } from '../../shared/codec/payload.js';
 import { closePorts } from '../../shared/codec/ports.js';
+import { stow } from '../../shared/codec/stow.js';
 import type { Types } from '../../shared/codec/types.js';
 import { InvalidDataError, MillClosedError } from '../../shared/errors.js';
 import { toError } from '../../shared/failure.js';
@@ -157,19 +158,27 @@ export class Connection implements JobStore {
 
   /**
    * A job has become final. Returns whether a caller was waiting for it. In memory, the record of one that is
-   * `forCallerAlone` lets go of what is large, and its caller gets the result's buffers without a copy.
+   * `forCallerAlone` lets go of what is large. Where the record has no need of the result's buffers, the caller gets them.
    */
   finished(job: StoredJob, error: Error | undefined, result: Payload, forCallerAlone = false): boolean {
     if (this.durable) return this.results.deliver(job, error, result);
     this.runtime.keepAlive.release();
     if (error) closePorts(job.data);
-    if (forCallerAlone && sizeOf(job.data) >= LARGE_BYTES) {
-      releaseBlocks(job.data);
-      job.data = DROPPED;
+    else {
+      job.data = this.#toKeep(job.data, 'data', forCallerAlone);
+      job.result = this.#toKeep(result, 'result', forCallerAlone);
     }
-    const isLast = forCallerAlone && sizeOf(result) >= LARGE_BYTES;
-    if (isLast) job.result = DROPPED;
-    return this.results.deliver(job, error, result, isLast);
+    return this.results.deliver(job, error, result, !error && job.result !== result);
+  }
+
+  #toKeep(payload: Payload, role: 'data' | 'result', forCallerAlone: boolean): Payload {
+    if (forCallerAlone && sizeOf(payload) >= LARGE_BYTES) {
+      releaseBlocks(payload);
+      return DROPPED;
+    }
+    const kept = this.discards ? payload : stow(payload, role);
+    if (kept !== payload) this.#retention.hurry();
+    return kept;
   }
 
   revived(count: number): void {

@@ -86,6 +86,11 @@ export class Retention {
     if (this.#active) this.#alarm.ringBy(now() + (durable ? MAKE_ROOM_AFTER : TRIM_AFTER));
   }
 
+  /** Trims sooner than `jobsFinished` would. In that time, large records could add as much again as `keep.bytes`. */
+  hurry(): void {
+    if (this.#active) this.#alarm.ringBy(now());
+  }
+
   caughtUp(): Promise<void> {
     return this.#behind ? this.#serial.request() : this.#serial.caughtUp();
   }

@@ -1,5 +1,5 @@
 import { Alarm, now } from '../clock.js';
-import { DROPPED, LARGE_BYTES, type Payload } from './payload.js';
+import { DROPPED, type Payload } from './payload.js';
 
 /** Larger buffers seldom come again. */
 const LARGEST = 2 ** 25;
@@ -7,24 +7,30 @@ const LARGEST = 2 ** 25;
 /** V8 does not count shared memory when it decides to collect, so only this much may be in use or uncollected. */
 const MAX_TOTAL = 2 ** 28;
 
+const SWEEP_EVERY = 500;
+
 let total = 0;
 const own = new WeakSet<object>();
-/** By size. They are let go of once a second, so that an idle mill holds none. */
-const unused = new Map<number, SharedArrayBuffer[]>();
-const clearing = new Alarm(() => unused.clear());
+/** By size. Those that stay unused from one sweep to the next are let go of, so that an idle mill holds none. */
+let unused = new Map<number, SharedArrayBuffer[]>();
+let stale: typeof unused = new Map();
+const sweep = new Alarm(() => {
+  [stale, unused] = [unused, new Map()];
+  if (stale.size > 0) sweep.ringBy(now() + SWEEP_EVERY);
+});
 const collected = new FinalizationRegistry<number>((size) => {
   total -= size;
 });
 
 /**
- * Shared memory of at least this length, for the snapshot of a large buffer. A thread reads it where it is, and the
- * next job uses it again: a new buffer for each would cost the host a full collection every few dozen jobs.
+ * Shared memory of at least this length, for the snapshot of a large buffer or for `stow`. A thread reads it where it
+ * is, and the next job uses it again: a new buffer for each would cost the host a full collection every few dozen jobs.
  */
 export function takeBlock(length: number): SharedArrayBuffer | undefined {
-  if (length < LARGE_BYTES || length > LARGEST) return undefined;
+  if (length > LARGEST) return undefined;
   const step = 2 ** (28 - Math.clz32(length));
   const size = Math.ceil(length / step) * step;
-  const spare = unused.get(size)?.pop();
+  const spare = unused.get(size)?.pop() ?? stale.get(size)?.pop();
   if (spare) return spare;
   if (total + size > MAX_TOTAL) return undefined;
   const block = new SharedArrayBuffer(size);
@@ -42,7 +48,7 @@ export function releaseBlocks(payload: Payload): Payload {
     const sameSize = unused.get(block.byteLength) ?? [];
     unused.set(block.byteLength, sameSize);
     sameSize.push(block);
-    clearing.ringBy(now() + 1000);
+    sweep.ringBy(now() + SWEEP_EVERY);
   }
   return blocks.length > 0 ? DROPPED : payload;
 }

@@ -5,6 +5,7 @@ import { encodeText } from './encode-text.js';
 import { readLatin1, writeLatin1 } from './latin1.js';
 import type { Attachment, Payload } from './payload.js';
 import { type Layout, layoutOf } from './shapes.js';
+import { unstow } from './stow.js';
 import { CLASSES, CONSTANTS, isTape, LONG_NUMBER, LONGEST_PIECE, Make, Op } from './tape.js';
 import { NO_TYPES, type Types } from './types.js';
 
@@ -14,6 +15,8 @@ import { NO_TYPES, type Types } from './types.js';
  */
 export function decode(payload: Payload, last = false, types = NO_TYPES.lenient): unknown {
   if (typeof payload === 'string' && !isTape(payload)) return decodeText(payload, types);
+  if (typeof payload !== 'string' && payload.stowed)
+    return decode(unstow(payload, payload.stowed), true, types);
   const stack: unknown[] = [undefined, undefined, undefined, undefined];
   if (typeof payload === 'string') play(payload, stack, 0, [], NO_ATTACHMENTS, last, types);
   else {

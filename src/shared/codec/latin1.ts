@@ -12,11 +12,13 @@ export function readLatin1(bytes: Buffer, at: number, length: number): string {
   return String.fromCharCode.apply(null, codes);
 }
 
+/** V8 answers at once for a string that it holds in single bytes. */
+export const isLatin1 = (text: string): boolean => !/[^\0-\xff]/.test(text);
+
 /** Returns false if the text has a character that takes two bytes. What was written is then of no use. */
 export function writeLatin1(bytes: Buffer, at: number, text: string): boolean {
   const { length } = text;
-  // V8 answers at once for a string that it holds in single bytes.
-  if (length > SHORT_TO_WRITE) return !/[^\0-\xff]/.test(text) && bytes.write(text, at, 'latin1') === length;
+  if (length > SHORT_TO_WRITE) return isLatin1(text) && bytes.write(text, at, 'latin1') === length;
   let all = 0;
   for (let index = 0; index < length; index++) {
     const code = text.charCodeAt(index);

@@ -22,6 +22,18 @@ export interface Parcel {
   readonly moved: readonly Movable[];
   /** In the data of a rerun: what plugins captured at its call. */
   readonly captured?: Readonly<Record<string, string>>;
+  /**
+   * Set by `stow`, for a completed job's record. The first attachment is then a block, and there is a span for each
+   * piece and attachment that the parcel had. One that is not in the block has none, and follows it as an attachment.
+   */
+  readonly stowed?: { readonly pieces: number; readonly spans: readonly (Span | undefined)[] };
+}
+
+/** Where in a block a string is, or without an encoding a buffer. */
+export interface Span {
+  readonly start: number;
+  readonly end: number;
+  readonly encoding: 'latin1' | 'utf16le' | undefined;
 }
 
 /** Stands for a snapshot that was too large to keep. */

@@ -14,13 +14,27 @@ const inKeyOrder = (jobs: StoredJob[]): StoredJob[] =>
   jobs.some((job) => job.ordered) ? jobs.sort((a, b) => a.position - b.position) : jobs;
 
 export class MemoryRecords implements Records {
+  /** A reader gets the record itself, and may still hold it when it is trimmed. So its blocks are not used again. */
+  readonly #lent = new WeakSet<StoredJob>();
+
   constructor(private readonly jobs: Jobs) {}
 
   async get(ids: readonly string[]): Promise<StoredJob[]> {
-    return this.#find(ids);
+    return this.#lend(this.#find(ids));
   }
 
   async list(query: Query) {
+    const page = this.#list(query);
+    this.#lend(page.jobs);
+    return page;
+  }
+
+  #lend(jobs: StoredJob[]): StoredJob[] {
+    for (const job of jobs) this.#lent.add(job);
+    return jobs;
+  }
+
+  #list(query: Query) {
     const { states, queue, name, key, ordered, tenant, parent, limit, cursor } = byPosition(query);
     const matches = (kind: Kind): boolean =>
       (states === undefined || states.includes(kind.state)) &&
@@ -99,7 +113,10 @@ export class MemoryRecords implements Records {
       if (this.jobs.spare(job)) continue;
       this.jobs.delete(job);
       // A thread may still be reading the data of a job that was cancelled.
-      if (job.state !== 'cancelled') job.data = releaseBlocks(job.data);
+      if (job.state !== 'cancelled' && !this.#lent.has(job)) {
+        job.data = releaseBlocks(job.data);
+        job.result = releaseBlocks(job.result);
+      }
       if (job.state === 'dead') deadIds.push(job.id);
       count++;
     }
