@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { query } from '../../support/postgres.js';
 import { claimOf, opened, restored, serverFor } from './server.js';
 
-const server = await serverFor('The PostgreSQL schema');
+const server = await serverFor('The PostgreSQL schema', { autovacuum_naptime: 1 });
 
 const FUNCTIONS = `
   SELECT proname, prosrc, proconfig FROM pg_proc WHERE pronamespace = 'threadmill'::regnamespace ORDER BY proname, pronargs`;
@@ -91,6 +91,23 @@ describe.skipIf(!server)('the PostgreSQL schema', () => {
     const driver = await upgrading;
     await client.query(add('after'));
     expect((await driver.claim(claimOf(10))).map(({ id }) => id)).toEqual(['before', 'during', 'after']);
+  });
+
+  test('an upgrade does not wait for autovacuum to end', async () => {
+    const url = await restored(server, 1);
+    // It rests after each page, and so takes minutes, as it does on a large table.
+    await query(
+      url,
+      `ALTER TABLE threadmill.jobs SET (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1);
+      SELECT threadmill.add_fresh(json_agg(j), NULL)
+      FROM (SELECT n AS id, 'job' AS name, 'main' AS queue, 1 AS at, repeat('1', 1000) AS data FROM generate_series(1, 5000) n) j`,
+    );
+    const vacuums = `SELECT FROM pg_locks
+      WHERE relation = 'threadmill.jobs'::regclass AND mode = 'ShareUpdateExclusiveLock'
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`;
+    await expect.poll(() => query(url, vacuums)).not.toEqual([]);
+    const driver = await opened(postgres({ url, timeout: 20_000 }));
+    expect(await driver.claim(claimOf(1))).toMatchObject([{ id: '1' }]);
   });
 
   test('a worker of version 1 goes on with plain jobs, claims no other, and passes on the keys of those it cancels', async () => {

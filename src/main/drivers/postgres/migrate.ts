@@ -33,7 +33,7 @@ export async function migrate(database: Database, patience: number): Promise<voi
     if (sqlState(error) === LOCK_NOT_AVAILABLE) {
       throw refusal(
         database,
-        `${needed}, and an open transaction or a dump holds its tables. Start again when that has ended.`,
+        `${needed}, and an open transaction, a dump or a vacuum holds its tables. Start again when that has ended.`,
         true,
       );
     }

@@ -8,6 +8,16 @@
  * those out. So no table is rewritten. Whoever had rights on `jobs` gets the same on the new tables.
  */
 export const VERSION_2 = `
+-- Autovacuum gives way only to a wait that outlasts deadlock_timeout. This lock can wait so long, since it stops no call.
+DO $$
+DECLARE
+  patience text := current_setting('lock_timeout');
+BEGIN
+  PERFORM set_config('lock_timeout', (setting::bigint + 1000)::text, true) FROM pg_settings WHERE name = 'deadlock_timeout';
+  LOCK jobs, tickets, heads, counts IN SHARE UPDATE EXCLUSIVE MODE;
+  PERFORM set_config('lock_timeout', patience, true);
+END $$;
+
 -- Running calls take these tables in either order, and one that has the second may be waiting for the first. So the
 -- wait for the rest is very short, and the next try begins at the other end.
 DO $$
