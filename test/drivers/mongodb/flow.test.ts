@@ -392,6 +392,9 @@ describe.runIf(findProgram('mongod', 'MongoDB flow control'))('on a replica set'
       );
       for (const name in stored) await client.db(database).collection(name).insertMany(stored[name]);
       await jobsIn(database).createIndexes(OLD_INDEXES);
+      const db = client.db(database);
+      await db.createIndex('threadmill.parks', { until: 1 }, { expireAfterSeconds: 0 });
+      await db.createIndex('threadmill.cells', { expiresAt: 1 }, { expireAfterSeconds: 300 });
     }
 
     test('opens whole wherever its migration was cut off, and its workers can then claim nothing', async () => {
@@ -421,6 +424,24 @@ describe.runIf(findProgram('mongod', 'MongoDB flow control'))('on a replica set'
         await expectSample(driver);
         if (!wasCut) expect(skip).toBeGreaterThan(5);
       }
+    });
+
+    test('opens though building its indexes outlasts the timeout of a socket', async () => {
+      await restore('slow');
+      const admin = client.db('admin');
+      const holdBuilds = (mode) => admin.command({ configureFailPoint: 'hangAfterStartingIndexBuild', mode });
+      const asking = [{ $currentOp: {} }, { $match: { appName: 'slow', 'command.createIndexes': /jobs/ } }];
+      const driver = mongodb({ url: `${server.url}?appName=slow&socketTimeoutMS=2000`, database: 'slow' });
+      onTestFinished(() => driver.close());
+      await holdBuilds('alwaysOn');
+      const askedAgain = vi
+        .waitFor(
+          async () => expect((await admin.aggregate(asking).toArray()).length).toBeGreaterThan(1),
+          30_000,
+        )
+        .finally(() => holdBuilds('off'));
+      await Promise.all([driver.open(), askedAgain]);
+      await expectSample(driver);
     });
 
     test('has the add of a producer that died finished for it', async () => {

@@ -1,4 +1,5 @@
 import type { Collection, Document, IndexDescription, MongoServerError } from 'mongodb';
+import { persist } from '../../runtime/retry-transient.js';
 import type { JobDocument } from './document.js';
 
 // A query on a partial index has to include the index's filter. These cost it nothing.
@@ -15,7 +16,7 @@ const ORDER = { priority: -1, position: 1 } as const;
 
 // Queries name their index: a plan chosen while the collection was small can be ruinous once it is large.
 // Sparse ones would make deleting a job cheaper than partial ones do, but are not in the Stable API.
-export const JOB_INDEXES: IndexDescription[] = [
+const JOB_INDEXES: IndexDescription[] = [
   // A waiting job is in the first two, or with a tenant in the next two.
   { name: 'plain', key: { ...LINE, ...ORDER, group: 1, _id: 1 }, ...where(PLAIN) },
   { name: 'plainGroups', key: { ...LINE, group: 1, ...ORDER, _id: 1 }, ...where(PLAIN) },
@@ -43,6 +44,14 @@ export const TEXT_INDEX: IndexDescription = {
   name: 'texts',
   key: { journal: 1, kind: 1, number: 1, revision: 1, writer: 1, size: 1, _id: 1 },
 };
+
+/** A build over millions of jobs outlasts a socket's timeout. It goes on, and asking again waits for the same build. */
+export async function buildJobIndexes(jobs: Collection<JobDocument>): Promise<void> {
+  await persist(
+    () => jobs.createIndexes(JOB_INDEXES),
+    (error) => (error as Error).name === 'MongoNetworkTimeoutError',
+  );
+}
 
 /** Format 1 names these in every claim. Without them its workers, which know no order keys, can take no job. */
 const RETIRED = ['ready', 'groups'];

@@ -12,7 +12,7 @@ import { RECEIPT_LIFE } from '../../../shared/receipt.js';
 import { Spared } from '../spared.js';
 import type { StoredState } from '../stored-job.js';
 import type { JobDocument } from './document.js';
-import { dropRetiredIndexes, JOB_INDEXES, TEXT_INDEX } from './indexes.js';
+import { buildJobIndexes, dropRetiredIndexes, TEXT_INDEX } from './indexes.js';
 import type {
   CellDocument,
   HeadDocument,
@@ -113,7 +113,7 @@ export class Store {
     }
     // Also when the format is there, since dropping a collection to clear it drops its indexes too.
     await Promise.all([
-      this.jobs.createIndexes(JOB_INDEXES),
+      buildJobIndexes(this.jobs),
       this.texts.createIndexes([TEXT_INDEX]),
       this.traces.createIndex({ at: 1 }, { expireAfterSeconds: RECEIPT_LIFE / 1000 }),
       this.parks.createIndex({ until: 1 }, { expireAfterSeconds: 0 }),
