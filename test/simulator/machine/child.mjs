@@ -7,6 +7,8 @@ class Socket extends EventEmitter {
   /** When the latest write arrives. Sockets that are read in the order of their writes share it. */
   line = { arrivesAt: 0 };
   #unread = [];
+  /** After a stall, events may run in another order than that of their times. */
+  #onTheirWay = [];
 
   constructor(thread) {
     super();
@@ -55,7 +57,8 @@ class Socket extends EventEmitter {
     const { thread } = this.peer;
     const { line } = this;
     line.arrivesAt = Math.max(line.arrivesAt, thread.loop.time + latency(thread));
-    thread.loop.at(line.arrivesAt, thread, arrive);
+    this.#onTheirWay.push(arrive);
+    thread.loop.at(line.arrivesAt, thread, () => this.#onTheirWay.shift()());
   }
 }
 
