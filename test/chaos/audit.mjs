@@ -1,5 +1,6 @@
 import { auditOrder } from './order.mjs';
 import { auditSteps } from './steps.mjs';
+import { auditWindows } from './windows.mjs';
 
 /** No job of the run fails for good, so only this many lost leases are a reason to give one up. */
 const MAX_LOST = 10;
@@ -59,6 +60,7 @@ export function audit(entries, records) {
     ...found,
     ...faults,
     ...auditOrder(histories, records),
+    ...auditWindows(entries, claimsOf),
     ...auditSteps(entries, records, { claimsOf, isWornOut }),
   };
 }

@@ -4,6 +4,7 @@ import { STORES } from '../support/stores.ts';
 import { audit } from './audit.mjs';
 import { runChaos } from './run.mjs';
 import { STEP_FAULTS } from './steps.mjs';
+import { RATE } from './windows.mjs';
 
 async function runOn(name, options) {
   allowErrors('STORE_FAILED');
@@ -20,10 +21,11 @@ for (const [seed, name] of ['SQLite', 'PostgreSQL', 'Redis', 'MongoDB'].entries(
     async () => {
       const report = await runOn(name, { seed });
       expect(report).toMatchObject({ lost: [], stale: [], unexplained: [], crashes: 0, kills: 3 });
-      expect(report).toMatchObject({ misordered: [], overlapping: [] });
+      expect(report).toMatchObject({ misordered: [], overlapping: [], overflowing: [] });
       for (const [fault, title] of Object.entries(STEP_FAULTS)) expect(report[fault], title).toEqual([]);
       expect(report.flows).toBeGreaterThanOrEqual(20);
       expect(Math.min(report.steps, report.events, report.children)).toBeGreaterThan(0);
+      expect(report.limited).toBeGreaterThan(100);
       expect(report.ordered).toBeGreaterThan(300);
       expect(report.acknowledged).toBeGreaterThanOrEqual(2000);
     },
@@ -40,6 +42,18 @@ test.each([
 ])('the audit catches a driver that is %j', async (flaws, faults, flows) => {
   const report = await runOn('SQLite', { flaws, jobs: 300, flows, kills: 0, traps: 0 });
   for (const fault of faults) expect(report[fault], fault).not.toEqual([]);
+});
+
+test('the audit catches one start too many in a window, unless it may have been earlier', () => {
+  const overflowing = (firstAsked) => {
+    const entries = Array.from({ length: RATE.max + 1 }, (_, id) => [
+      { kind: 'claimed', asked: id === 0 ? firstAsked : 1000, answered: 1001, jobs: [{ id, lost: 0 }] },
+      { kind: 'limited', id, key: 'key', at: 1002 + id },
+    ]);
+    return audit(entries.flat(), new Map()).overflowing;
+  };
+  expect(overflowing(1000)).toEqual([RATE.max]);
+  expect(overflowing(1000 - RATE.per)).toEqual([]);
 });
 
 test('the audit catches a result kept from an older claim, and a repeat for which no lease ran out', () => {

@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const ROLES = ['producer', 'producer', 'worker', 'worker', 'worker'];
+export const ROLES = ['producer', 'producer', 'worker', 'worker', 'worker'];
 
 /** The producers and workers of a run. One that is killed is replaced at once. */
 export class Crew {
@@ -15,10 +15,12 @@ export class Crew {
   #members = new Set();
   #seats = 0;
 
-  constructor(settings, ledger) {
+  /** `urls` has that of the store for each place in `ROLES`. */
+  constructor(settings, urls, ledger) {
+    this.urls = urls;
     this.settings = settings;
     this.ledger = ledger;
-    for (const role of ROLES) this.#start(role);
+    for (const place of ROLES.keys()) this.#start(place);
     // One that is suspended would not notice that the run is gone.
     process.once('exit', () => this.end({ close: false }));
   }
@@ -62,7 +64,7 @@ export class Crew {
     if (!this.#members.delete(member)) return;
     this.flows -= member.escorting;
     member.child.kill('SIGKILL');
-    this.#start(member.role);
+    this.#start(member.place);
   }
 
   async suspend(member, duration) {
@@ -87,12 +89,14 @@ export class Crew {
     await Promise.all(children.map((child) => once(child, 'exit')));
   }
 
-  #start(role) {
-    const child = fork(new URL('member.mjs', import.meta.url), [JSON.stringify({ ...this.settings, role })], {
+  #start(place) {
+    const role = ROLES[place];
+    const settings = { ...this.settings, role, url: this.urls[place] };
+    const child = fork(new URL('member.mjs', import.meta.url), [JSON.stringify(settings)], {
       execArgv: [],
       env: { ...process.env, CHAOS_LEDGER: this.ledger, CHAOS_SEAT: `${role}-${++this.#seats}` },
     });
-    const member = { role, child, ready: false, owed: 0, escorting: 0 };
+    const member = { role, place, child, ready: false, owed: 0, escorting: 0 };
     this.#members.add(member);
     child.on('message', ({ ready, busy, tried = 0, acknowledged = 0, escorted = 0 }) => {
       if (ready) member.ready = true;

@@ -147,6 +147,12 @@ export const FLAWS = {
         ),
     },
   }),
+  /** Forgets every ledger of a limit. */
+  lenient: () => ({
+    cells: {
+      swap: async (swap, changes) => changes.some(({ key }) => key.startsWith('limit:')) || swap(changes),
+    },
+  }),
   /** Stores each event twice. */
   echoing: () => ({
     journals: {

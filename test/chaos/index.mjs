@@ -30,6 +30,7 @@ const options = program
     20,
   )
   .option('--kills <number>', 'how many processes get SIGKILL', aCount, 10)
+  .option('--links <number>', 'how often a link is made slow, cut or silent', aCount, 8)
   .option('--lease <milliseconds>', 'raise it on a slow machine', aCount, 1000)
   .addOption(
     new Option('--flaw <names...>', 'break the driver, to see the audit fail').choices(Object.keys(FLAWS)),
@@ -64,11 +65,12 @@ const report = await runChaos(server, { ...options, flaws: options.flaw, onStep 
   server.stop(),
 );
 
-const { lost, stale, unexplained, misordered, overlapping, crashes } = report;
+const { lost, stale, unexplained, misordered, overlapping, overflowing, crashes, dead } = report;
 const some = (ids) => (ids.length > 0 ? `${ids.length}, such as ${ids[0]}` : 0);
 console.table({
   'Jobs acknowledged': report.acknowledged,
   'Jobs with an order key': report.ordered,
+  'Starts under a limit': report.limited,
   'Jobs with steps': report.flows,
   'Of those, cancelled': report.cancelled,
   'Steps, waits and checkpoints': report.steps,
@@ -78,21 +80,28 @@ console.table({
   'Processes suspended past their lease': report.suspensions,
   'Processes killed or suspended around a step': report.trapped.length,
   'Server crashes': report.restarts,
+  'Links made slow, cut or silent': report.links,
   'Calls made to fail': report.failedCalls,
   'Attempts repeated': report.repeats,
   'Outcomes offered and not kept': report.superseded,
   'Steps offered after their lease was lost': report.lateWrites,
   'Jobs that lost two leases or more': report.delayed,
-  'Dead letters': report.dead,
+  'Dead letters': dead,
   'Acknowledged jobs lost': some(lost),
   'Stale outcomes accepted': some(stale),
   'Repeats without a lost lease': some(unexplained),
   'Jobs out of order': some(misordered),
   'Jobs claimed while their key was held': some(overlapping),
+  'Starts beyond a window': some(overflowing),
   ...Object.fromEntries(Object.entries(STEP_FAULTS).map(([fault, title]) => [title, some(report[fault])])),
   'Processes that ended by themselves': crashes,
 });
 const ofSteps = Object.keys(STEP_FAULTS).map((fault) => report[fault]);
 process.exitCode =
-  [lost, stale, unexplained, misordered, overlapping, ...ofSteps].flat().length + crashes > 0 ? 1 : 0;
+  [lost, stale, unexplained, misordered, overlapping, overflowing, ...ofSteps].flat().length +
+    crashes +
+    dead >
+  0
+    ? 1
+    : 0;
 rmSync(folder, { recursive: true });

@@ -6,12 +6,15 @@ import { addFaults, addPoints, addStepWitness, addWitness, FLAWS } from './fault
 import { addFlow } from './flows.mjs';
 import { note } from './ledger.mjs';
 import { randomFrom } from './random.mjs';
+import { LIMIT_KEYS, RATE } from './windows.mjs';
 
 /** All producers share the keys and the tenants. */
 const KEYS = 100;
 const TENANTS = 5;
 /** How many jobs in a row get one key. */
 const RUN = 3;
+/** The share of jobs that are under the limit. */
+const LIMITED = 0.1;
 
 const { role, url, seed, lease, flaws } = JSON.parse(process.argv[2]);
 const random = randomFrom(`${seed}:${process.env.CHAOS_SEAT}`);
@@ -24,9 +27,10 @@ let placed = 0;
 async function open() {
   const connection = await driverAt(url);
   for (const flaw of flaws) {
-    const { journals = {}, ...methods } = FLAWS[flaw](lease);
+    const { journals = {}, cells = {}, ...methods } = FLAWS[flaw](lease);
     intercept(connection, methods);
     intercept(connection.journals, journals);
+    intercept(connection.cells, cells);
   }
   addStepWitness(connection);
   addPoints(connection);
@@ -34,7 +38,9 @@ async function open() {
   addWitness(connection, () => tell({ busy: true }));
   const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
   const work =
-    role === 'worker' ? { jobs: new URL('jobs.mjs', import.meta.url), threads: 1 } : { work: false };
+    role === 'worker'
+      ? { jobs: new URL('jobs.mjs', import.meta.url), threads: 1, limits: { api: RATE } }
+      : { work: false };
   try {
     return await createMill({ connection, lease, logger, keep: { count: 1e9 }, ...work });
   } catch (error) {
@@ -50,10 +56,11 @@ const someData = () => ({
 });
 
 /** Adds jobs in one call, or in a call each. Those with an order key carry their place among this producer's. */
-function callsFor(count, ordered) {
-  const name = random() < 0.5 ? 'in thread' : 'on main';
+function callsFor(count, { ordered, limited }) {
+  const name = (limited ? 'limited ' : '') + (random() < 0.5 ? 'in thread' : 'on main');
   const items = Array.from({ length: count }, () => ({
     ...someData(),
+    key: limited ? `key ${Math.floor(random() * LIMIT_KEYS)}` : undefined,
     place: ordered && { key: ordered, producer: process.env.CHAOS_SEAT, number: ++placed },
   }));
   const options = {
@@ -70,8 +77,12 @@ function callsFor(count, ordered) {
 /** Gives a third of the jobs order keys, a few to each. Resolves to how many were acknowledged. */
 async function addSome(count) {
   const runs = Math.floor(count / 3 / RUN);
-  const calls = callsFor(count - runs * RUN);
-  for (let run = 0; run < runs; run++) calls.push(...callsFor(RUN, `key ${Math.floor(random() * KEYS)}`));
+  const limited = Math.floor(count * LIMITED);
+  const calls = [...callsFor(count - runs * RUN - limited, {}), ...callsFor(limited, { limited: true })];
+  for (let run = 0; run < runs; run++) {
+    const ordered = `key ${Math.floor(random() * KEYS)}`;
+    calls.push(...callsFor(RUN, { ordered, limited: random() < LIMITED }));
+  }
   const jobs = (await Promise.allSettled(calls)).flatMap(({ value }) => value ?? []).map(({ id }) => id);
   note({ kind: 'acknowledged', jobs });
   return jobs.length;

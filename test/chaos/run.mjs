@@ -5,9 +5,10 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createMill } from 'threadmill';
 import { audit } from './audit.mjs';
-import { Crew } from './crew.mjs';
+import { Crew, ROLES } from './crew.mjs';
 import { StandIn } from './flows.mjs';
 import { readLedger } from './ledger.mjs';
+import { Links } from './links.mjs';
 import { randomFrom } from './random.mjs';
 import { layTrap, POINTS } from './traps.mjs';
 
@@ -25,12 +26,15 @@ export async function runChaos(server, options) {
   const { seed, flaws = [], lease, onStep = () => {} } = options;
   const url = await server.fresh();
   const ledger = mkdtempSync(join(tmpdir(), 'threadmill-ledger-'));
-  const crew = new Crew({ url, seed, flaws, lease }, ledger);
+  // SQLite has no link.
+  const links = options.links > 0 && server.restart ? await Links.open(url, ROLES.length) : undefined;
+  const urls = ROLES.map((_, place) => links?.relays[place].url ?? url);
+  const crew = new Crew({ seed, flaws, lease }, urls, ledger);
   let mill;
   try {
     await until(crew, () => crew.allReady);
     const [harm, trapped] = await Promise.all([
-      storm(crew, server, { ...options, random: randomFrom(seed), onStep }),
+      storm(crew, server, links, { ...options, random: randomFrom(seed), onStep }),
       springTraps(crew, ledger, { ...options, onStep }),
     ]);
     crew.orderFlows(await someProducer(crew), Math.max(options.flows - crew.flows, 0));
@@ -46,6 +50,7 @@ export async function runChaos(server, options) {
     return { ...harm, trapped, crashes: crew.crashes, ...audit([...readLedger(ledger), ...late], records) };
   } finally {
     await Promise.all([crew.end({ close: false }), mill?.close()]);
+    links?.close();
     rmSync(ledger, { recursive: true });
   }
 }
@@ -90,8 +95,10 @@ async function springTraps(crew, ledger, { seed, traps, lease, onStep }) {
   return done;
 }
 
-async function storm(crew, server, { random, jobs, flows, kills, lease, onStep }) {
-  const harm = { kills: 0, suspensions: 0, restarts: 0 };
+async function storm(crew, server, links, options) {
+  const { random, jobs, flows, kills, lease, onStep } = options;
+  const harm = { kills: 0, suspensions: 0, restarts: 0, links: 0 };
+  const linkFaults = links ? options.links : 0;
   const pick = (members) => members[Math.floor(random() * members.length)];
 
   async function addUpTo(total) {
@@ -109,14 +116,18 @@ async function storm(crew, server, { random, jobs, flows, kills, lease, onStep }
     // On a slow store, the blows would otherwise be over before most jobs were added.
     await until(crew, () => areUp() && crew.ready('producer').every(({ owed }) => owed <= jobs / blows));
     const victim = pick(crew.ready(role));
-    await addUpTo((jobs * (harm.kills + harm.suspensions + harm.restarts + 1)) / blows);
+    await addUpTo((jobs * (harm.kills + harm.suspensions + harm.restarts + harm.links + 1)) / blows);
     await once(victim.child, 'busy', { signal: AbortSignal.timeout(300) }).catch(() => {});
     await sleep(random() * 20);
     return victim;
   }
 
   const anyRole = () => (random() < 0.3 ? 'producer' : 'worker');
-  const blows = kills * (1 + 1 / KILLS_PER_SUSPENSION + 1 / KILLS_PER_RESTART);
+  const blows = kills * (1 + 1 / KILLS_PER_SUSPENSION + 1 / KILLS_PER_RESTART) + linkFaults;
+  async function harmLinksUpTo(total) {
+    for (; harm.links < total; harm.links++)
+      await links.harm((await nextVictim(anyRole())).place, lease, random);
+  }
   for (; harm.kills < kills; harm.kills++) {
     if (harm.kills % KILLS_PER_SUSPENSION === 0) {
       void crew.suspend(await nextVictim(anyRole()), lease * (1.5 + random()));
@@ -127,9 +138,12 @@ async function storm(crew, server, { random, jobs, flows, kills, lease, onStep }
       await server.restart();
       harm.restarts++;
     }
+    await harmLinksUpTo((linkFaults * harm.kills) / kills);
     crew.kill(await nextVictim(anyRole()));
     onStep(`${harm.kills + 1} killed, ${crew.acknowledged} acknowledged`);
   }
+  await harmLinksUpTo(linkFaults);
+  await links?.healed();
   do {
     await addUpTo(jobs);
     await until(crew, () => crew.owed === 0 && crew.allReady);
