@@ -215,6 +215,19 @@ describe('every batch is bounded in bytes', () => {
       expect(new Set(runCounts(world))).toEqual(new Set([1]));
     }));
 
+  test.each([MB, MB / 8])(
+    'a backlog of %d bytes a job is not claimed whole while it is being cancelled',
+    (bulk) =>
+      scenario({ definitions: only() }, async (world) => {
+        const worker = await open(world);
+        const large = times((200 * MB) / bulk, () => job({}, { bulk, options: { delay: 100 } }));
+        worker.links[0].tripsOf = (method) => (method === 'cancel' ? 200 : 1);
+        await addMany(worker, large, { abortAfter: 50 });
+        await finishAll(world);
+        expect(new Set(finals(world))).toEqual(new Set(['cancelled']));
+      }),
+  );
+
   test('large jobs that are added together are stored a few at a time', () =>
     scenario({ roundTrip: 20, definitions: only() }, async (world) => {
       const producer = await open(world, { work: false });

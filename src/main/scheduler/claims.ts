@@ -68,7 +68,9 @@ export class Claims {
   }
 
   /** Whether there is memory for one more claim. If not, only one at a time may go, for jobs that are `needed` now. */
-  affords(needed: boolean): boolean {
+  affords(queue: Queue, needed: boolean): boolean {
+    // While a backlog is being cancelled, each claim brings only jobs that leave its queue as hungry as before.
+    if (queue.blockedBytes >= MAX_WAITING) return false;
     if (!this.areRationed) return true;
     const { size } = this.#underWay;
     return (

@@ -145,7 +145,7 @@ export class Consumer implements ClaimHolder {
     const count = countToClaim(queue, { share, ahead: this.ahead(queue, time), permitTime, blind, bytes });
     if (count === 0) return;
     const needed = queue.outranked || (share > 0 && !blind && queue.usable === 0);
-    if (durable && !this.#claims.affords(needed)) return;
+    if (durable && !this.#claims.affords(queue, needed)) return;
     const surplus = surplusFor(queue, count);
     throttling.claimBegins(surplus);
     queue.served = true;

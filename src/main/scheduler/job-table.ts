@@ -42,7 +42,7 @@ const WITHOUT_PERMIT = anyOf(Claimed, Blocked, Done);
 /** Every job that this process has claimed from one store. It alone changes a job's state. */
 export class JobTable {
   readonly counts = noCounts();
-  /** Of the data of the jobs that stand in their queues. */
+  /** Of the data of the jobs that stand in their queues, or are `Blocked`. */
   bytes = 0;
   readonly running = new Bag<ClaimedJob>();
   /** A later claim of a job takes the place of an earlier one whose code has yet to stop. */
@@ -84,6 +84,7 @@ export class JobTable {
     this.counts[from]--;
     queue.counts[from]--;
     if (from === Running) this.running.delete(job);
+    else if (from === Blocked) this.#countBlocked(queue, -job.size);
     else if (isQueued(from) && !isQueued(to)) {
       queue.remove(job);
       queue.bytes -= job.size;
@@ -106,6 +107,7 @@ export class JobTable {
   #enter(job: ClaimedJob, state: State, wasQueued: boolean): void {
     const { queue } = job;
     if (state === Running) this.running.add(job);
+    else if (state === Blocked) this.#countBlocked(queue, job.size);
     else if (isQueued(state) && !wasQueued) {
       queue.insert(job);
       queue.bytes += job.size;
@@ -117,5 +119,10 @@ export class JobTable {
       queue.counts[state]++;
     }
     if (state !== Running && state !== Handed) this.changed(queue);
+  }
+
+  #countBlocked(queue: Queue, bytes: number): void {
+    queue.blockedBytes += bytes;
+    this.bytes += bytes;
   }
 }

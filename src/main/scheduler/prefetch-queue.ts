@@ -25,6 +25,8 @@ export class PrefetchQueue<Job extends Seated> implements Contender<PrefetchQueu
   readonly counts = noCounts();
   /** Of the data of its queued jobs. Kept by `JobTable`. */
   bytes = 0;
+  /** The same for its jobs that are `Blocked`. */
+  blockedBytes = 0;
 
   /** A claim is under way. */
   claiming = false;
