@@ -222,6 +222,8 @@ describe('every batch is bounded in bytes', () => {
         const worker = await open(world);
         const large = times((200 * MB) / bulk, () => job({}, { bulk, options: { delay: 100 } }));
         worker.links[0].tripsOf = (method) => (method === 'cancel' ? 200 : 1);
+        // Its jobs wait for so slow a cancellation, which that rule does not expect.
+        world.ignore.push('late');
         await addMany(worker, large, { abortAfter: 50 });
         await finishAll(world);
         expect(new Set(finals(world))).toEqual(new Set(['cancelled']));
