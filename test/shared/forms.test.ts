@@ -138,6 +138,28 @@ test('a result that is asked for after its record has gone is still its own', as
   expect(results.findIndex((result, n) => !isDeepStrictEqual(result, make(n)))).toBe(-1);
 });
 
+test.each(['get', 'remove'])('records leave no shared memory behind after %s', async (call) => {
+  const { stdout, stderr } = await runNode(
+    '--input-type=module',
+    '--eval',
+    `import { createMill } from 'threadmill';
+     const mill = await createMill({ jobs: '${JOBS}', threads: 1, keep: { count: 2 } });
+     let bytes = 0;
+     globalThis.SharedArrayBuffer = new Proxy(SharedArrayBuffer, {
+       construct: (Shared, [size]) => ((bytes += size), new Shared(size)),
+     });
+     for (let n = 0; n < 100; n++) {
+       const handle = await mill.add('echo', Buffer.alloc(2 ** 18, n));
+       await handle.result();
+       await mill.${call}(handle.id);
+     }
+     await mill.close();
+     console.log(bytes / 2 ** 19);`,
+  );
+  // In records' worth of memory.
+  expect(Number.parseFloat(stdout), stderr).toBeLessThan(20);
+});
+
 test('data of many sizes, sent at once, comes back to the right callers', async () => {
   const mill = await openMill({ jobs: JOBS, threads: 2 });
   const sizes = [1, 300, 5000, 70_000, 300_000, 1_100_000];

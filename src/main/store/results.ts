@@ -1,5 +1,6 @@
 import { Alarm, now } from '../../shared/clock.js';
 import type { Payload } from '../../shared/codec/payload.js';
+import { outOfBlocks } from '../../shared/codec/stow.js';
 import type { Types } from '../../shared/codec/types.js';
 import { JobCancelledError, ResultGoneError } from '../../shared/errors.js';
 import { decodeError } from '../../shared/failure.js';
@@ -171,7 +172,9 @@ export class Results {
       void this.connection.holder.reported().then(() => this.recheck([id]));
     } else if (job && isFinal(job.state)) {
       const error = job.state === 'cancelled' ? cancellationOf(job) : job.error && decodeError(job.error);
-      this.deliver(job, error || undefined, job.result);
+      // A waiter may keep the result for longer than the record keeps its block.
+      const result = outOfBlocks(job.result);
+      this.deliver(job, error || undefined, result, result !== job.result);
       this.#interval = SOONEST;
     } else if (!job && (this.#waiters.get(id)?.expectedBy ?? 0) < now()) {
       const message = `There is no record of job "${id}". It was removed, is older than "keep" allows, or never was.`;

@@ -40,10 +40,12 @@ export function takeBlock(length: number): SharedArrayBuffer | undefined {
   return block;
 }
 
+export const isBlock = (part: unknown): part is SharedArrayBuffer => own.has(part as object);
+
 /** Gives back the blocks of a snapshot that no thread will read again. Returns what is to stand in its place. */
 export function releaseBlocks(payload: Payload): Payload {
   if (typeof payload === 'string') return payload;
-  const blocks = payload.attachments.filter((each): each is SharedArrayBuffer => own.has(each as object));
+  const blocks = payload.attachments.filter(isBlock);
   for (const block of blocks) {
     const sameSize = unused.get(block.byteLength) ?? [];
     unused.set(block.byteLength, sameSize);

@@ -2,7 +2,7 @@
 // So a completed job's record keeps its bytes in a block, which the next record uses again.
 import { types } from 'node:util';
 import { copyBytes, copyOfBytes } from './binary.js';
-import { takeBlock } from './blocks.js';
+import { isBlock, takeBlock } from './blocks.js';
 import { isLatin1 } from './latin1.js';
 import type { Attachment, Parcel, Payload, Span } from './payload.js';
 import { PIECE } from './tape.js';
@@ -50,4 +50,15 @@ export function unstow({ attachments }: Parcel, { pieces, spans }: NonNullable<P
     return encoding ? bytes.toString(encoding, start, end) : copyOfBytes(bytes.subarray(start, end));
   });
   return { pieces: parts.slice(0, pieces) as string[], attachments: parts.slice(pieces), moved: [] };
+}
+
+/**
+ * A record's snapshot in a form that outlasts the release of its blocks, or this very one if it has none. The copy of a
+ * block that `encode` took is as long as the block, so data must not be decoded with `last`.
+ */
+export function outOfBlocks(payload: Payload): Payload {
+  if (typeof payload === 'string' || !payload.attachments.some(isBlock)) return payload;
+  const { pieces, attachments, moved } = payload.stowed ? unstow(payload, payload.stowed) : payload;
+  const copies = attachments.map((each) => (isBlock(each) ? copyOfBytes(new Uint8Array(each)) : each));
+  return { pieces, attachments: copies, moved, captured: payload.captured };
 }

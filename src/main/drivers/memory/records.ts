@@ -1,4 +1,6 @@
 import { releaseBlocks } from '../../../shared/codec/blocks.js';
+import type { Payload } from '../../../shared/codec/payload.js';
+import { outOfBlocks } from '../../../shared/codec/stow.js';
 import { byPosition } from '../cursor.js';
 import type { Bound, Counts, LinePage, LineQuery, Query, Records } from '../driver.js';
 import { isFinal, type StoredJob } from '../stored-job.js';
@@ -14,7 +16,7 @@ const inKeyOrder = (jobs: StoredJob[]): StoredJob[] =>
   jobs.some((job) => job.ordered) ? jobs.sort((a, b) => a.position - b.position) : jobs;
 
 export class MemoryRecords implements Records {
-  /** A reader gets the record itself, and may still hold it when it is trimmed. So its blocks are not used again. */
+  /** A reader gets the record itself, and may still hold it when it is deleted. */
   readonly #lent = new WeakSet<StoredJob>();
 
   constructor(private readonly jobs: Jobs) {}
@@ -100,6 +102,7 @@ export class MemoryRecords implements Records {
     for (const job of final) {
       this.jobs.shelfOf(job).remove(job);
       this.jobs.delete(job);
+      if (job.state === 'completed') this.#release(job);
     }
     return final.map((job) => job.id);
   }
@@ -113,14 +116,22 @@ export class MemoryRecords implements Records {
       if (this.jobs.spare(job)) continue;
       this.jobs.delete(job);
       // A thread may still be reading the data of a job that was cancelled.
-      if (job.state !== 'cancelled' && !this.#lent.has(job)) {
-        job.data = releaseBlocks(job.data);
-        job.result = releaseBlocks(job.result);
-      }
+      if (job.state !== 'cancelled') this.#release(job);
       if (job.state === 'dead') deadIds.push(job.id);
       count++;
     }
     return { count, deadIds };
+  }
+
+  /** V8 is slow to collect a block that is merely let go of. So a record that was lent gets copies in their place. */
+  #release(job: StoredJob): void {
+    const release = (payload: Payload): Payload => {
+      const copy = this.#lent.has(job) ? outOfBlocks(payload) : undefined;
+      const rest = releaseBlocks(payload);
+      return copy ?? rest;
+    };
+    job.data = release(job.data);
+    job.result = release(job.result);
   }
 
   #find(ids: readonly string[]): StoredJob[] {
