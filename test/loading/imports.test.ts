@@ -160,3 +160,17 @@ test('a thread reads no tsconfig for a TypeScript job that imports only files an
   }).host(runAll(['job.mts'], ['job']));
   expect(printed).toEqual([[false, true]]);
 });
+
+test('a TypeScript job loads though the host stops esbuild while it is compiled', async () => {
+  const printed = await project({ 'job.mts': jobFile('mts', 'job', '', "'ran'") }).host(`
+    const load = (await import('node:module')).createRequire(${JSON.stringify(import.meta.url)});
+    const [esbuild, processes] = [load('esbuild'), load('node:child_process')];
+    const { spawn } = processes;
+    processes.spawn = (...args) => {
+      processes.spawn = spawn;
+      queueMicrotask(() => esbuild.stop().then(() => print('stopped')));
+      return spawn(...args);
+    };
+    ${runAll(['job.mts'], ['job'])}`);
+  expect(printed).toEqual(['stopped', ['ran', 'ran']]);
+});

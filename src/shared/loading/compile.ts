@@ -3,6 +3,7 @@ import { dirname } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type * as Esbuild from 'esbuild';
 import { detached } from '../async-context.js';
+import { clearTimeout, setTimeout } from '../clock.js';
 import { codeOf } from '../failure.js';
 import type { Format } from './format.js';
 import { type Tsconfig, tsconfigsOf } from './tsconfig.js';
@@ -20,6 +21,9 @@ type Transpile = (text: string, options: object) => { outputText: string };
 /** How the function begins that esbuild adds to a file with `experimentalDecorators`. */
 const DECORATING = /var __decorateClass = .*\{/;
 
+/** How many milliseconds an asynchronous call is waited for. */
+const PATIENCE = 2000;
+
 const esbuild = (): typeof Esbuild => createRequire(import.meta.url)('esbuild');
 
 /** Turns one file into JavaScript of the given format, with a source map in it. */
@@ -28,8 +32,13 @@ export const compile = (input: Input): string =>
 
 /** The same. It is ready much sooner the first time, since esbuild starts a thread to serve synchronous calls. */
 export async function compileAsync(input: Input): Promise<string> {
-  // The process that this starts serves the whole host, and belongs to no caller.
-  const { code } = await detached(() => esbuild().transform(input.text, optionsFor(input)));
+  let timer: NodeJS.Timeout | undefined;
+  const { code } = await new Promise<Esbuild.TransformResult>((resolve, reject) => {
+    // The process that this starts serves the whole host, and belongs to no caller.
+    detached(() => esbuild().transform(input.text, optionsFor(input))).then(resolve, reject);
+    // If the host calls esbuild's `stop`, the calls under way never settle.
+    timer = setTimeout(() => reject(new Error('esbuild did not answer.')), PATIENCE);
+  }).finally(() => clearTimeout(timer));
   return withDecorators(input, code);
 }
 
