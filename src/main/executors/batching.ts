@@ -1,5 +1,6 @@
+import { type Payload, sizeOf, weightOf } from '../../shared/codec/payload.js';
 import { SLOTS } from '../../shared/lane/slots.js';
-import { UNKNOWN_RUN_TIME } from '../registry/registry.js';
+import { type Handler, UNKNOWN_RUN_TIME } from '../registry/registry.js';
 
 // How much work a lane is handed at a time. All figures are milliseconds.
 
@@ -11,6 +12,10 @@ const LONG_JOB = UNKNOWN_RUN_TIME;
 
 /** What even an empty job costs. */
 const SHORTEST = 0.001;
+
+/** The size that a job's data counts for. On the way to a process, buffers cost as much as text. */
+export const weightFor = ({ target }: Handler, data: Payload): number =>
+  target.runIn === 'process' ? sizeOf(data) : weightOf(data);
 
 /** What a job is expected to cost its thread: its run time so far, and reading its data. */
 export const costOf = (runTime: number, size: number): number => runTime + SHORTEST + size / 100_000;

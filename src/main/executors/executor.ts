@@ -51,7 +51,7 @@ export interface Task {
 
 /** Runs jobs: in a pool of threads or processes, or on the main thread. */
 export interface Executor<T extends Task> {
-  /** How many more jobs it would take of this kind and with data of this `weightOf`. */
+  /** How many more jobs it would take of this kind and with data of this `weightFor`. */
   room(handler: Handler | undefined, size: number): number;
   /** Returns false if there is no room. With `urgent`, the start is reported at once and not with the next batch. */
   offer(task: T, urgent: boolean): boolean;

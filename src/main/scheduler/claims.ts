@@ -1,7 +1,8 @@
 import { now } from '../../shared/clock.js';
-import { sizeOf, weightOf } from '../../shared/codec/payload.js';
+import { sizeOf } from '../../shared/codec/payload.js';
 import { WorkerCrashedError } from '../../shared/errors.js';
 import type { StoredJob } from '../drivers/stored-job.js';
+import { weightFor } from '../executors/batching.js';
 import type { Executor } from '../executors/executor.js';
 import type { Handler, Registry } from '../registry/registry.js';
 import { BATCH_BYTES } from '../store/batches.js';
@@ -170,7 +171,7 @@ export class Claims {
       else if (stored.lost > 0) this.#comeBack(job);
     }
     this.latest = handler;
-    queue.latest = { handler, size: weightOf((jobs.at(-1) as StoredJob).data) };
+    queue.latest = { handler, size: weightFor(handler, (jobs.at(-1) as StoredJob).data) };
     return { members, held };
   }
 

@@ -1,9 +1,10 @@
 import { detached } from '../../shared/async-context.js';
 import { alignClocks, now } from '../../shared/clock.js';
-import { type Payload, weightOf } from '../../shared/codec/payload.js';
+import type { Payload } from '../../shared/codec/payload.js';
 import type { Link } from '../../shared/job/link.js';
 import type { LogLevel } from '../../shared/record.js';
 import type { JobIdentity } from '../drivers/stored-job.js';
+import { weightFor } from '../executors/batching.js';
 import type { Executor, ExecutorEvents } from '../executors/executor.js';
 import { MainExecutor } from '../executors/main-executor.js';
 import { MainLink } from '../executors/main-link.js';
@@ -207,7 +208,8 @@ export class Scheduler implements ExecutorEvents<ClaimedJob>, ConsumerHost {
     const pool = this.#poolFor(queue, job.handler, job.job.lost);
     if (pool ? this.#reserved.includes(pool) : this.#pump.mustYield()) return false;
     if (job.state !== State.Ready) {
-      if (pool && queue.isOpen(time) && pool.room(job.handler, weightOf(job.data)) === 0) this.#reserve(pool);
+      if (pool && queue.isOpen(time) && pool.room(job.handler, weightFor(job.handler, job.data)) === 0)
+        this.#reserve(pool);
       return false;
     }
     if (this.consumerOf(queue.connection).holdback.holdsBack(job, time)) return true;

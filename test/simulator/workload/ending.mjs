@@ -114,7 +114,8 @@ async function probePlaces(world) {
   const inThread = definitions.find(({ name }) => name === ATOMIC).runIn !== 'main';
   if (others.length > 0 || member.scopeOf().inline) return;
   for (const [queue, { concurrency, rate }] of Object.entries(queues)) {
-    if (!concurrency || rate) continue;
+    // In memory, a program that has nothing else to do ends with its last job.
+    if (!concurrency || rate || !member.isOpen) continue;
     const count = Math.min(
       concurrency,
       inThread ? (member.role.threads.max ?? member.role.threads) : Infinity,

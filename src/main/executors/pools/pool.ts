@@ -1,8 +1,8 @@
 import { Alarm, now } from '../../../shared/clock.js';
-import { holdsMovedBuffers, weightOf } from '../../../shared/codec/payload.js';
+import { holdsMovedBuffers } from '../../../shared/codec/payload.js';
 import { Flag } from '../../../shared/lane/slots.js';
 import { type Handler, UNKNOWN_RUN_TIME } from '../../registry/registry.js';
-import { BATCH_TIME, costOf } from '../batching.js';
+import { BATCH_TIME, costOf, weightFor } from '../batching.js';
 import type { Executor, ExecutorEvents, Task } from '../executor.js';
 import { isSheltered } from './blame.js';
 import type { Isolates } from './isolate.js';
@@ -72,7 +72,7 @@ export class Pool<T extends Task> implements Executor<T> {
     const goesAlone =
       resident || holdsMovedBuffers(task.data) || (task.limited && this.target.runIn === 'process');
     const perLane = goesAlone ? 1 : this.#perLane(task.handler);
-    task.cost = perLane > 1 ? 1 / perLane : costOf(task.handler.runTime, weightOf(task.data));
+    task.cost = perLane > 1 ? 1 / perLane : costOf(task.handler.runTime, weightFor(task.handler, task.data));
     const lane = this.#laneFor(task, perLane, goesAlone);
     if (!lane) {
       this.lanes.grow(Math.ceil(task.waiting / perLane));
