@@ -76,6 +76,16 @@ export function checkProgress(world) {
     for (const { account } of charges) occupy(account, world.time + pause);
   });
 
+  // A free place is kept for a process that has lately asked for one.
+  world.on('commit', ({ method, args, answer, store }) => {
+    for (const { key, value } of method === 'swap' && answer ? args[0] : []) {
+      const [, name, ofKey] = /^limit:\d+:([^:]+):(.*)$/.exec(key) ?? [];
+      const { shares, contenders = [] } = name && value ? JSON.parse(value) : {};
+      for (const [, until] of shares ? [] : contenders)
+        occupy(ledger.charge(store, { name, key: ofKey }).account, world.time + until);
+    }
+  });
+
   /** Since when nothing has held the job up. */
   function freeSince(job, row) {
     const { scope, queue } = job.request;
