@@ -33,7 +33,13 @@ export function checkLifetime(world) {
 
   // A test runner may take `Date` away as soon as `close` has resolved. Calls to a store that failed may outlast it,
   // and so may a reading that the program itself has not awaited, as when `cancel` looks for its job's connection.
+  // A `pause` or `resume` that overlaps `close` may leave a reading behind too.
+  const switchedLate = new Set();
+  world.on('answer', ({ member, method }) => {
+    if ((method === 'pause' || method === 'resume') && member.state !== 'open') switchedLate.add(member);
+  });
   world.on('dateReadWhenClosed', (member) => {
+    if (switchedLate.has(member)) return;
     if ([...member.calls].some(({ method }) => method === 'stats' || method === 'cancel')) return;
     if (world.loop.thread?.isMain && world.time > member.closedAt && member.process.trouble(0) === 0)
       world.fail('lifetime', `${member.name} is still at work, though its mill has closed.`);
