@@ -1,6 +1,8 @@
 import { describeError } from '../trace.mjs';
 import { couldLoseLease } from './excuses.mjs';
 
+const KEPT_IN_MEMORY = 1000;
+
 const LAST = new Set(['completed', 'dead', 'cancelled', 'failed']);
 
 /** The last event of a job, and its `failed` hook, come at most once and tell the truth. Errors have a cause. */
@@ -15,6 +17,8 @@ export function checkEvents(world) {
     // Both the process that cancels a job and the one that runs it say so.
     const key = `${job.name} ${event} ${event === 'cancelled' ? member.name : ''}`;
     counts.set(key, (counts.get(key) ?? 0) + 1);
+    // In memory, the id of a job whose record has been trimmed is free for the next.
+    if (!job.request.scope.store && job.request.options.id && ledger.jobs.size > KEPT_IN_MEMORY) return;
     // A call that failed cannot tell its own work from that of a cancellation a moment before it.
     const isUnsure = event === 'cancelled' && member.process.trouble(job.finalAt, world.time, 'link') > 0;
     if (!isUnsure && counts.get(key) > 1 + (event === 'dead' || event === 'failed' ? job.revivals : 0)) {
