@@ -185,6 +185,29 @@ test.each(['memory', 'store'])(
   },
 );
 
+test('in memory, a job that is kept from a shared thread leaves its place to the call of the job in it', () => {
+  const setup = {
+    stores: [],
+    connections: { default: 'memory' },
+    queues: { default: {}, sole: {}, limited: {} },
+    limits: { api: { concurrency: 1 } },
+    definitions: [
+      { name: 'caller', runIn: 'thread', perThread: 20 },
+      { name: 'sole', runIn: 'thread' },
+      { name: 'limited', runIn: 'thread', perThread: 20, limits: [{ name: 'api' }] },
+    ],
+  };
+  return scenario(setup, async (world) => {
+    const worker = await open(world, { threads: 1 });
+    const throttles = { limit: { name: 'api' }, takes: 1 };
+    const adding = add(worker, { name: 'caller', steps: [{ throttles }] });
+    for (const name of ['sole', 'limited']) add(worker, { name, options: { queue: name } });
+    await world.sleep(2000);
+    expect((await adding).requests[0].job.final).toBe('completed');
+    await finishAll(world);
+  });
+});
+
 test("the jobs of a key whose allowance was raised are claimed by that, and not by the limit's", () =>
   scenario({ roundTrip: 20, ...under({ max: 1, per: 1000 }) }, async (world) => {
     const producer = await open(world, { work: false });

@@ -24,6 +24,9 @@ const REST = 1000;
 /** In memory, how long a ready job keeps a permit that it cannot use. A store gets the job itself back. */
 const UNUSED_FOR = 250;
 
+/** Its queue then rests this long, or it would have the permit again before those who wait were woken. */
+const OTHERS_FIRST = 5;
+
 /** Tells the gate what becomes of one job's request. */
 class JobApplicant implements Applicant {
   constructor(
@@ -218,8 +221,10 @@ export class Gate {
     const time = now();
     for (const job of this.table.filter(({ permit }) => permit?.state === 'granted')) {
       const dueAt = job.queue.throttling.grantedAt + UNUSED_FOR;
-      if (job.state === State.Ready && dueAt <= time) this.table.move(job, State.Claimed);
-      else this.#unused.ringBy(dueAt > time ? dueAt : time + UNUSED_FOR);
+      if (job.state !== State.Ready || dueAt > time)
+        this.#unused.ringBy(dueAt > time ? dueAt : time + UNUSED_FOR);
+      else if (job.permit && this.line.hasWaiters(job.permit)) this.#hold(job, OTHERS_FIRST);
+      else this.table.move(job, State.Claimed);
     }
   }
 
