@@ -83,7 +83,8 @@ function counts(run) {
   const timedOut = endedAt - startedAt >= timeout - 1 || (run.request.program && timeout < Infinity);
   // A mill stops jobs and hands them back when it closes, and when it cannot renew their places.
   const handedBack =
-    claim?.ending === 'waiting' && (member.state !== 'open' || couldLoseLease(member, startedAt));
+    (claim?.ending === 'waiting' && member.state !== 'open') ||
+    (['waiting', 'retrying'].includes(claim?.ending) && couldLoseLease(member, startedAt));
   return (
     outcome === 'returned' &&
     toldAt === Infinity &&
