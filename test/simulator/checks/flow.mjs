@@ -166,6 +166,7 @@ export function checkExpiry(world) {
     const { job, member } = run;
     const { options, definition, scope, acceptedAt } = job.request;
     if (!options.expiresIn || job.runs.length > 0 || job.revivals > 0 || definition.setUpTakes) return;
+    if (job.request.seemsStarted) return;
     // In memory, the wall clock is the store's.
     if (member.clockJumped && !scope.store) return;
     const row = scope.store?.jobs.get(job.id);

@@ -51,9 +51,11 @@ export function defineJobs(threadmill, thread, node) {
   });
 
   function perform(data, job) {
-    // The microtasks of an event go on after its process was killed.
+    const request = ledger.requests[data.tag];
+    // The microtasks of an event go on after its thread has ended, and the mill then sees a start.
+    request.seemsStarted ||= !thread.alive;
     if (!thread.alive) return never();
-    const { program, options } = ledger.requests[data.tag];
+    const { program, options } = request;
     // The earlier data of a job with a key may have had a program.
     const { at, context } = ((program || options.key) && resumes.get(job.signal)) || {};
     return follow(ledger.begin(thread, data, job, at), job, context);
