@@ -1,11 +1,19 @@
 import type { Hold } from '../../shared/item-buffer.js';
 
+export interface Held extends Hold {
+  /**
+   * In place of `release(true)`, where a hold can be lost: resolves to the indexes of the items that it did not remove,
+   * since they are another consumer's by now.
+   */
+  remove?(): Promise<ReadonlySet<number>>;
+}
+
 /** Where one buffer keeps its items, as encoded text. */
 export interface Backlog {
   /** Stores all of the items or none. Calls do not overlap. */
   push(items: string[]): Promise<void>;
   /** Up to `count` items, or `undefined` if there are none. The hold is released exactly once. */
-  hold(count: number): Promise<Hold | undefined>;
+  hold(count: number): Promise<Held | undefined>;
   /** Held items included. */
   size(): Promise<number>;
   /** Called when no other call is under way. */

@@ -82,11 +82,13 @@ export class OpenBuffer {
       throw error;
     }
     const wanted = !taker?.isGone();
+    const ending: Promise<ReadonlySet<number> | undefined> =
+      (wanted && hold.remove?.()) || hold.release(wanted).then(() => undefined);
     // There may be more, for the next poll in line.
-    const released = hold.release(wanted).finally(() => this.polls.wakeOne());
+    const released = ending.finally(() => this.polls.wakeOne());
     // Items are decoded a turn later, so that decoding overlaps the store's work on their removal.
-    const [items] = await Promise.all([wanted ? nextTurn(hold.items).then(read) : [], released]);
-    return items;
+    const [items, lost] = await Promise.all([wanted ? nextTurn(hold.items).then(read) : [], released]);
+    return lost?.size ? items.filter((_, index) => !lost.has(index)) : items;
   }
 
   async #poll<Item>(count: number, deadline: number, read: Read<Item>, taker: Taker): Promise<Item[]> {

@@ -1,7 +1,6 @@
 import { clearTimeout, now, setTimeout } from '../../shared/clock.js';
 import { asText } from '../../shared/codec/decode.js';
 import { InvalidDataError, StoreError } from '../../shared/errors.js';
-import type { Hold } from '../../shared/item-buffer.js';
 import { RESERVED_QUEUES } from '../../shared/job-options.js';
 import type { Settlement } from '../drivers/driver.js';
 import type { StoredJob } from '../drivers/stored-job.js';
@@ -12,7 +11,7 @@ import type { Intake } from '../store/intake.js';
 import { JobRow } from '../store/job-row.js';
 import type { JobStore } from '../store/job-store.js';
 import type { Poller } from '../store/poller.js';
-import type { Backlog, Storage } from './backlog.js';
+import type { Backlog, Held, Storage } from './backlog.js';
 
 /** The name of the jobs that are a buffer's items. */
 const ITEM = `${RESERVED_QUEUES}item`;
@@ -65,7 +64,7 @@ export class SharedStorage implements Storage, Backlog {
     await intake.commit(jobs, hint);
   }
 
-  async hold(wanted: number): Promise<Hold | undefined> {
+  async hold(wanted: number): Promise<Held | undefined> {
     const { driver, lease, durable } = this.connection;
     // A mill that works no jobs does not poll, and then nothing else would free a dead consumer's items.
     if (durable && now() - this.leases.sweptAt > Math.min(1000, lease / 4)) {
@@ -81,6 +80,7 @@ export class SharedStorage implements Storage, Backlog {
     return {
       items: jobs.map(({ data }) => asText(data)),
       release: (consumed) => this.#release(jobs, consumed).finally(stopRenewing),
+      remove: () => this.#settle(jobs, true).finally(stopRenewing),
     };
   }
 
@@ -108,7 +108,17 @@ export class SharedStorage implements Storage, Backlog {
   }
 
   async #release(jobs: StoredJob[], consumed: boolean): Promise<void> {
-    const { driver, hints } = this.connection;
+    const { size: lost } = await this.#settle(jobs, consumed);
+    if (!consumed) this.connection.hints.send([{ kind: 'changed', topic: this.#queue }]);
+    else if (lost > 0) {
+      const message = `Buffer "${this.name}" lost its lease on ${lost} of its items, so they may be delivered twice.`;
+      this.events.report(new StoreError(message, { transient: false }));
+    }
+  }
+
+  /** Resolves to the indexes of the items whose leases were lost. */
+  async #settle(jobs: StoredJob[], consumed: boolean): Promise<Set<number>> {
+    const { driver } = this.connection;
     const finishedAt = consumed ? Date.now() : 0;
     const settlements = jobs.map(
       (job): Settlement => ({
@@ -126,7 +136,7 @@ export class SharedStorage implements Storage, Backlog {
         trail: '',
       }),
     );
-    const { length: lost } = await retryTransient<unknown[]>(async (isRepeat) => {
+    const lost = await retryTransient<{ id: string }[]>(async (isRepeat) => {
       const refusals = await driver.settle(settlements, []);
       // A repeat is also refused for items that the failed try deleted, so only those that still exist count as lost.
       return isRepeat
@@ -136,10 +146,7 @@ export class SharedStorage implements Storage, Backlog {
           )
         : refusals;
     });
-    if (!consumed) hints.send([{ kind: 'changed', topic: this.#queue }]);
-    else if (lost > 0) {
-      const message = `Buffer "${this.name}" lost its lease on ${lost} of its items, so they may be delivered twice.`;
-      this.events.report(new StoreError(message, { transient: false }));
-    }
+    const ids = new Set(lost.map(({ id }) => id));
+    return new Set(ids.size > 0 ? jobs.flatMap(({ id }, index) => (ids.has(id) ? index : [])) : []);
   }
 }
