@@ -427,11 +427,17 @@ describe.runIf(findProgram('mongod', 'MongoDB flow control'))('on a replica set'
     });
 
     test('opens though building its indexes outlasts the timeout of a socket', async () => {
-      await restore('slow');
+      await restore('building');
       const admin = client.db('admin');
       const holdBuilds = (mode) => admin.command({ configureFailPoint: 'hangAfterStartingIndexBuild', mode });
-      const asking = [{ $currentOp: {} }, { $match: { appName: 'slow', 'command.createIndexes': /jobs/ } }];
-      const driver = mongodb({ url: `${server.url}?appName=slow&socketTimeoutMS=2000`, database: 'slow' });
+      const asking = [
+        { $currentOp: {} },
+        { $match: { appName: 'building', 'command.createIndexes': /jobs/ } },
+      ];
+      const driver = mongodb({
+        url: `${server.url}?appName=building&socketTimeoutMS=2000`,
+        database: 'building',
+      });
       onTestFinished(() => driver.close());
       await holdBuilds('alwaysOn');
       const askedAgain = vi
