@@ -74,7 +74,8 @@ export function badLink(store) {
         }),
         mainJob('plain', finish),
       ];
-      const limits = { tenant: { max: 4, per: '1h', concurrency: 1 }, endpoint: { max: 10, per: '1s' } };
+      // The other tenant needs four starts, and one whose write is repeated after the cut counts twice.
+      const limits = { tenant: { max: 8, per: '1h', concurrency: 1 }, endpoint: { max: 10, per: '1s' } };
       allowErrors(/was told to stop/);
       const { lost } = await workerThatLoses('other result', how, { jobs, limits });
       const producer = await store.producer();

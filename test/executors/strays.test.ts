@@ -62,7 +62,8 @@ test('the time for which a stray blocks is outside the timeout, so the job runs 
 
 test('promises that spin from the moment their job returns cost the next job nothing', async () => {
   allowErrors(/left behind/);
-  const mill = await openMill({ jobs, threads: 1 });
+  // Only its stack shows this stray, and a thread of low priority on a busy machine may not give that in time.
+  const mill = await openMill({ jobs, threads: 1, nice: 0 });
   const cells = shared();
   const all = [mill.run('leave promises'), mill.run('wait', { cells, time: 1 }, { timeout: 300 })];
   expect(await Promise.all(all)).toEqual([undefined, 1]);
