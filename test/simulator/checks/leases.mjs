@@ -61,6 +61,7 @@ export function checkLeases(world) {
 /** Jobs with one name and key wait for each other as the attempts of one job do. */
 const isSame = (a, b) =>
   a === b ||
+  (a.request.orderKey && a.request.orderKey === b.request.orderKey) ||
   (a.request.definition === b.request.definition &&
     keyOf(a.request) !== undefined &&
     keyOf(a.request) === keyOf(b.request));
